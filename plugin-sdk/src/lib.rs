@@ -1,0 +1,64 @@
+//! Write AgentRouter plugins in Rust: implement one trait, name the type in one macro, and build
+//! for `wasm32-wasip2`.
+//!
+//! | world | trait | macro |
+//! |---|---|---|
+//! | `router` | [`Router`] | [`router!`] |
+//! | `adapter` | [`Adapter`] | [`adapter!`] |
+//! | `dialect` | [`Dialect`] | [`dialect!`] |
+//! | `conditions` | [`Conditions`] | [`conditions!`] |
+//!
+//! ```
+//! use agentrouter_sdk::{Decision, Request, Router};
+//!
+//! /// The fields are the plugin's `options`.
+//! #[derive(serde::Deserialize)]
+//! pub struct LongPrompts {
+//!     over_tokens: u32,
+//! }
+//!
+//! impl Router for LongPrompts {
+//!     fn route(&mut self, request: &Request) -> Decision {
+//!         if request.tokens() > self.over_tokens { Decision::Matched } else { Decision::NoMatch }
+//!     }
+//! }
+//!
+//! agentrouter_sdk::router!(LongPrompts);
+//!
+//! // Outside WASM, `Request` and `Target` are plain values, so `cargo test` needs no gateway.
+//! let request = Request::new("chat", "{}").with_tokens(9000);
+//! assert_eq!(LongPrompts { over_tokens: 8000 }.route(&request), Decision::Matched);
+//! ```
+
+#[doc(hidden)]
+pub mod bindings;
+mod call;
+mod failure;
+pub mod json;
+#[cfg(not(target_arch = "wasm32"))]
+mod native_host;
+pub mod pivot;
+mod tool_names;
+mod worlds;
+
+#[cfg(target_arch = "wasm32")]
+pub use bindings::host::{Pattern, Request, Target, log};
+#[cfg(not(target_arch = "wasm32"))]
+pub use native_host::{Pattern, Request, Target, log};
+
+pub use bindings::adapting::{Call, Credential, Description, Edit, Frame, Framing, Relayed};
+pub use bindings::evaluating::Problem;
+pub use bindings::host::{Level, ModelState};
+pub use bindings::routing::{Decision, Refusal};
+pub use bindings::translating::Ending;
+pub use bindings::types::{
+    Embedding, Event, Failure, FailureKind, StopReason, ToolArguments, ToolCall, Usage,
+};
+pub use call::{clamp_output, operation_path};
+pub use tool_names::{ToolNames, fit_identifier};
+#[doc(hidden)]
+pub use worlds::Exported;
+pub use worlds::adapter::{Adapter, Translation};
+pub use worlds::conditions::Conditions;
+pub use worlds::dialect::{Decoded, Dialect, Reply};
+pub use worlds::router::Router;

@@ -1,0 +1,82 @@
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::{from_client, without_position};
+use crate::Failure;
+
+/// The members of a request that nobody has taken yet, so that none is lost unnoticed.
+/// A member that is `null` counts as absent.
+#[derive(Debug, Default, Clone)]
+pub struct Fields<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'a> Fields<'a> {
+    /// Parses a request body in one pass: the member `bulk`, which holds most of the bytes, as a
+    /// `T`, and the others as raw JSON.
+    pub fn split<T: Deserialize<'a>>(
+        body: &'a str,
+        bulk: &str,
+    ) -> Result<(Option<T>, Self), Failure> {
+        serde_json::Deserializer::from_str(body)
+            .deserialize_map(Splitter { bulk, parsed: PhantomData })
+            .map_err(|error| Failure {
+                param: Some(bulk.to_owned()),
+                ..Failure::invalid(format!("`{bulk}` is not valid: {}", without_position(&error)))
+            })
+    }
+
+    /// Removes a member and parses it.
+    pub fn take<T: Deserialize<'a>>(&mut self, name: &str) -> Result<Option<T>, Failure> {
+        self.take_raw(name).map(|raw| from_client(name, raw.get())).transpose()
+    }
+
+    /// Removes a member. Of repeated ones the last counts, as in most JSON parsers.
+    pub fn take_raw(&mut self, name: &str) -> Option<&'a RawValue> {
+        self.0.extract_if(.., |(key, _)| key == name).last().map(|(_, value)| value)
+    }
+
+    pub fn insert(&mut self, name: &str, value: &'a RawValue) {
+        self.0.push((name.to_owned(), value));
+    }
+
+    /// The names of the members that are left.
+    pub fn into_names(self) -> Vec<String> {
+        self.0.into_iter().map(|(name, _)| name).collect()
+    }
+}
+
+impl<'a> IntoIterator for Fields<'a> {
+    type Item = (String, &'a RawValue);
+    type IntoIter = std::vec::IntoIter<Self::Item>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+struct Splitter<'b, T> {
+    bulk: &'b str,
+    parsed: PhantomData<T>,
+}
+
+impl<'a, T: Deserialize<'a>> Visitor<'a> for Splitter<'_, T> {
+    type Value = (Option<T>, Fields<'a>);
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a JSON object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut members: A) -> Result<Self::Value, A::Error> {
+        let (mut bulk, mut others) = (None, Vec::new());
+        while let Some(name) = members.next_key::<String>()? {
+            if name == self.bulk {
+                bulk = members.next_value()?;
+            } else if let Some(value) = members.next_value()? {
+                others.push((name, value));
+            }
+        }
+        Ok((bulk, Fields(others)))
+    }
+}

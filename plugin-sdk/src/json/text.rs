@@ -1,0 +1,124 @@
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, Error, Visitor};
+use serde_json::value::RawValue;
+
+/// A JSON string, kept as it was spelt until someone needs its characters.
+#[derive(Debug, Clone)]
+pub struct Text<'a>(pub(super) Cow<'a, RawValue>);
+
+impl<'a> Text<'a> {
+    pub fn new(text: &str) -> Self {
+        Self(Cow::Owned(serde_json::value::to_raw_value(text).expect("a string always serialises")))
+    }
+
+    /// The characters. Half of a surrogate pair, which JavaScript clients can send, becomes U+FFFD.
+    pub fn decode(&self) -> Cow<'_, str> {
+        if !self.escaped().contains('\\') {
+            return Cow::Borrowed(self.escaped());
+        }
+        let mut parser = serde_json::Deserializer::from_str(self.0.get());
+        Cow::Owned(parser.deserialize_bytes(Lossy).expect("checked when it was read"))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.escaped().is_empty()
+    }
+
+    /// Whether it holds nothing but white space.
+    pub fn is_blank(&self) -> bool {
+        let may_be_blank = self.escaped().trim_start().chars().next().is_none_or(|c| c == '\\');
+        may_be_blank && self.decode().trim().is_empty()
+    }
+
+    /// The pieces with `separator` between them. A single piece is not copied.
+    pub fn join(pieces: impl IntoIterator<Item = Self>, separator: &str) -> Self {
+        let mut pieces: Vec<Self> = pieces.into_iter().collect();
+        if pieces.len() == 1 {
+            return pieces.remove(0);
+        }
+        let escaped: Vec<&str> = pieces.iter().map(Self::escaped).collect();
+        let joined = format!("\"{}\"", escaped.join(Self::new(separator).escaped()));
+        Self(Cow::Owned(RawValue::from_string(joined).expect("JSON strings join into one")))
+    }
+
+    /// The spelling between the quotes.
+    pub fn escaped(&self) -> &str {
+        let quoted = self.0.get();
+        &quoted[1..quoted.len() - 1]
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = <&RawValue>::deserialize(deserializer)?;
+        if raw.get().starts_with('"') {
+            Ok(Self(Cow::Borrowed(raw)))
+        } else {
+            Err(D::Error::custom("expected a string"))
+        }
+    }
+}
+
+/// A field that holds either a string or something else, as `content` and `input` do.
+/// Serde's untagged enums cannot borrow raw JSON.
+#[derive(Debug, Clone)]
+pub enum TextOr<'a, T> {
+    Text(Text<'a>),
+    Other(T),
+}
+
+impl<'de: 'a, 'a, T: Deserialize<'de>> Deserialize<'de> for TextOr<'a, T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = <&RawValue>::deserialize(deserializer)?;
+        if raw.get().starts_with('"') {
+            return Ok(Self::Text(Text(Cow::Borrowed(raw))));
+        }
+        serde_json::from_str(raw.get())
+            .map(Self::Other)
+            .map_err(|error| D::Error::custom(super::without_position(&error)))
+    }
+}
+
+struct Lossy;
+
+impl Visitor<'_> for Lossy {
+    type Value = String;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+        Ok(String::from_utf8_lossy(bytes).into_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn text(json: &str) -> Text<'_> {
+        serde_json::from_str(json).unwrap()
+    }
+
+    #[test]
+    fn joins_without_respelling() {
+        let joined = Text::join([text(r#""\u7ffb""#), text(r#""a\/b""#)], "\n");
+        assert_eq!(joined.escaped(), r"\u7ffb\na\/b");
+        assert_eq!(joined.decode(), "翻\na/b");
+    }
+
+    #[test]
+    fn half_a_surrogate_pair_is_replaced() {
+        let half = text(r#""a\ud83d""#);
+        assert!(half.decode().starts_with("a\u{fffd}"));
+    }
+
+    #[test]
+    fn blank_means_white_space_in_any_spelling() {
+        assert!(text(r#"" \n\u0020""#).is_blank());
+        assert!(!text(r#""\nx""#).is_blank());
+    }
+}

@@ -1,0 +1,227 @@
+//! Stand-ins for the gateway's resources in a plugin's native unit tests. They have the methods
+//! of the WIT's `host` interface, and `with_…` methods that set what those return.
+
+use std::collections::BTreeMap;
+
+use regex::{Regex, RegexBuilder};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::{Level, ModelState};
+
+/// Writes a line to the gateway's log; in a native test, to standard error.
+pub fn log(level: Level, message: &str) {
+    eprintln!("{level:?}: {message}");
+}
+
+/// A search prepared once and run in linear time.
+#[derive(Debug)]
+pub struct Pattern(Regex);
+
+impl Pattern {
+    pub fn literal(text: &str) -> Result<Self, String> {
+        Self::regex(&regex::escape(text))
+    }
+
+    /// `^` and `$` match at each line.
+    pub fn regex(source: &str) -> Result<Self, String> {
+        let regex = RegexBuilder::new(source).multi_line(true).crlf(true).build();
+        regex.map(Self).map_err(|error| error.to_string())
+    }
+
+    pub fn is_match(&self, text: &str) -> bool {
+        self.0.is_match(text)
+    }
+}
+
+/// Generates a getter as the WIT has it, and a `with_…` method that sets its result.
+macro_rules! settable {
+    ($($(#[$doc:meta])* $getter:ident, $setter:ident: $input:ty => $output:ty;)*) => {$(
+        $(#[$doc])*
+        pub fn $getter(&self) -> $output {
+            self.$getter.to_owned()
+        }
+
+        pub fn $setter(mut self, value: $input) -> Self {
+            self.$getter = value.to_owned().into();
+            self
+        }
+    )*};
+}
+
+/// The client's request.
+#[derive(Debug, Default, Clone)]
+pub struct Request {
+    api: String,
+    body: String,
+    method: String,
+    path: String,
+    key: Option<String>,
+    text: Option<String>,
+    has_tools: bool,
+    has_images: bool,
+    tokens: u32,
+    headers: BTreeMap<String, String>,
+    query: BTreeMap<String, String>,
+    models: BTreeMap<String, ModelState>,
+}
+
+impl Request {
+    /// A POST in a client API such as `chat` or `messages`.
+    pub fn new(api: &str, body: impl ToString) -> Self {
+        Self::default().with_api(api).with_body(&body.to_string()).with_method("POST")
+    }
+
+    settable! {
+        /// `chat`, `completions`, `embeddings`, `responses`, `messages`, `count_tokens` or `http`.
+        api, with_api: &str => String;
+        /// The whole body. Prefer `json` and the searches, which copy less.
+        body, with_body: &str => String;
+        method, with_method: &str => String;
+        path, with_path: &str => String;
+        /// The name of the caller's key.
+        key, with_key: &str => Option<String>;
+        /// What the person last wrote, in any client API, skipping tool results.
+        text, with_text: &str => Option<String>;
+        has_tools, with_tools: bool => bool;
+        has_images, with_images: bool => bool;
+        /// An estimate of the input tokens.
+        tokens, with_tokens: u32 => u32;
+    }
+
+    /// A header by name, in any case. Credentials are absent.
+    pub fn header(&self, name: &str) -> Option<String> {
+        self.headers.get(&name.to_lowercase()).cloned()
+    }
+
+    pub fn with_header(mut self, name: &str, value: &str) -> Self {
+        self.headers.insert(name.to_lowercase(), value.to_owned());
+        self
+    }
+
+    /// A query parameter, percent-decoded.
+    pub fn query(&self, name: &str) -> Option<String> {
+        self.query.get(name).cloned()
+    }
+
+    pub fn with_query(mut self, name: &str, value: &str) -> Self {
+        self.query.insert(name.to_owned(), value.to_owned());
+        self
+    }
+
+    /// The live state of a `model_list` entry.
+    pub fn model_state(&self, name: &str) -> Option<ModelState> {
+        self.models.get(name).copied()
+    }
+
+    pub fn with_model_state(mut self, name: &str, state: ModelState) -> Self {
+        self.models.insert(name.to_owned(), state);
+        self
+    }
+
+    /// The body's `model`.
+    pub fn model(&self) -> Option<String> {
+        serde_json::from_str(&self.json("/model")?).ok()
+    }
+
+    /// Whether the client asked for a stream.
+    pub fn streamed(&self) -> bool {
+        self.json("/stream").is_some_and(|stream| stream == "true")
+    }
+
+    /// The JSON text at an RFC 6901 pointer into the body. A negative index counts from the end.
+    pub fn json(&self, pointer: &str) -> Option<String> {
+        let root: &RawValue = serde_json::from_str(&self.body).ok()?;
+        let found = pointer.split('/').skip(1).try_fold(root, |parent, step| {
+            if let Ok(elements) = serde_json::from_str::<Vec<&RawValue>>(parent.get()) {
+                let index: isize = step.parse().ok()?;
+                let start = if index < 0 { elements.len() } else { 0 };
+                return elements.get(start.checked_add_signed(index)?).copied();
+            }
+            let members: BTreeMap<String, &RawValue> = serde_json::from_str(parent.get()).ok()?;
+            members.get(&step.replace("~1", "/").replace("~0", "~")).copied()
+        })?;
+        Some(found.get().to_owned())
+    }
+
+    /// The number of elements or members of the array or object at `pointer`.
+    pub fn json_length(&self, pointer: &str) -> Option<u32> {
+        match serde_json::from_str(&self.json(pointer)?).ok()? {
+            Value::Array(elements) => elements.len().try_into().ok(),
+            Value::Object(members) => members.len().try_into().ok(),
+            _ => None,
+        }
+    }
+
+    /// Whether `text` is in the raw body, or in any of its JSON strings once unescaped.
+    pub fn body_contains(&self, text: &str) -> bool {
+        Pattern::literal(text).is_ok_and(|pattern| self.body_matches(&pattern))
+    }
+
+    /// As `body_contains`, for a prepared pattern.
+    pub fn body_matches(&self, pattern: &Pattern) -> bool {
+        fn in_strings(value: &Value, pattern: &Pattern) -> bool {
+            match value {
+                Value::String(text) => pattern.is_match(text),
+                Value::Array(elements) => elements.iter().any(|value| in_strings(value, pattern)),
+                Value::Object(members) => members
+                    .iter()
+                    .any(|(key, value)| pattern.is_match(key) || in_strings(value, pattern)),
+                _ => false,
+            }
+        }
+        pattern.is_match(&self.body)
+            || in_strings(&serde_json::from_str(&self.body).unwrap_or_default(), pattern)
+    }
+}
+
+/// The `model_list` entry that an adapter is serving.
+#[derive(Debug, Default, Clone)]
+pub struct Target {
+    model: String,
+    path: String,
+    options: String,
+    max_output_tokens: Option<u32>,
+    context_window: Option<u32>,
+    apis: Vec<String>,
+    foreign_signatures: Vec<String>,
+}
+
+impl Target {
+    /// An entry for the upstream's `model`, at a bare origin, with no options.
+    pub fn new(model: &str) -> Self {
+        Self::default().with_model(model).with_options("{}")
+    }
+
+    settable! {
+        /// The upstream's id for the model.
+        model, with_model: &str => String;
+        /// The path of the configured endpoint, without a trailing slash.
+        path, with_path: &str => String;
+        /// The entry's `options`, as a JSON object.
+        options, with_options: &str => String;
+        max_output_tokens, with_max_output_tokens: u32 => Option<u32>;
+        context_window, with_context_window: u32 => Option<u32>;
+    }
+
+    /// Whether the entry's `apis` lists `api`.
+    pub fn speaks(&self, api: &str) -> bool {
+        self.apis.iter().any(|spoken| spoken == api)
+    }
+
+    pub fn with_apis(mut self, apis: &[&str]) -> Self {
+        self.apis = apis.iter().map(|api| (*api).to_owned()).collect();
+        self
+    }
+
+    /// The signature as the upstream wrote it, or `None` if another issuer did.
+    pub fn own_signature(&self, signature: &str) -> Option<String> {
+        let foreign = self.foreign_signatures.iter().any(|foreign| foreign == signature);
+        (!foreign).then(|| signature.to_owned())
+    }
+
+    pub fn with_foreign_signature(mut self, signature: &str) -> Self {
+        self.foreign_signatures.push(signature.to_owned());
+        self
+    }
+}

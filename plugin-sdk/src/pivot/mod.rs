@@ -1,0 +1,78 @@
+//! The pivot: the one form in which adapters see requests, whatever API the client spoke.
+//!
+//! It is OpenAI's chat, completions or embeddings JSON with a few extensions. The typed fields
+//! here are those whose shape differs between providers. The others, such as `temperature`, stay
+//! in `rest`: an adapter takes those that its provider knows, and passes what is left to
+//! [`dropped_hints`].
+
+mod chat;
+mod message;
+mod prompt;
+mod tools;
+
+pub use chat::{ChatRequest, ResponseFormat};
+pub use message::{Content, Message, Part, ReasoningBlock, Role, Source, ToolUse};
+pub use prompt::{CompletionRequest, EmbeddingsRequest};
+pub use tools::{Tool, ToolChoice};
+
+use crate::Failure;
+use crate::json::{Count, Fields, Text, TextOr};
+
+/// Fields that change the answer unless they have one of the values beside them.
+const BINDING: &[(&str, &[&str])] = &[
+    ("n", &["1", "1.0"]),
+    ("best_of", &["1", "1.0"]),
+    ("echo", &["false"]),
+    ("logprobs", &["false"]),
+    ("top_logprobs", &["0"]),
+    ("logit_bias", &["{}"]),
+    ("modalities", &[r#"["text"]"#]),
+    ("audio", &[]),
+    ("functions", &["[]"]),
+    ("dimensions", &[]),
+];
+
+/// The names of the fields that an adapter did not take, for [`Call::dropped`](crate::Call).
+/// Fails if leaving one out would change the answer, as `n = 2` would.
+pub fn dropped_hints(rest: Fields) -> Result<Vec<String>, Failure> {
+    let mut dropped = Vec::new();
+    for (name, value) in rest {
+        match BINDING.iter().find(|(binding, _)| *binding == name) {
+            None => dropped.push(name),
+            Some((_, neutral)) => {
+                let compact: String = value.get().split_whitespace().collect();
+                if !neutral.contains(&compact.as_str()) {
+                    let failure = Failure::unsupported(format_args!("`{name}`"));
+                    return Err(Failure { param: Some(name), ..failure });
+                }
+            }
+        }
+    }
+    Ok(dropped)
+}
+
+/// Takes the fields that the gateway and the dialect have dealt with.
+fn take_handled(fields: &mut Fields) {
+    for name in ["model", "stream_options", "encoding_format", "session_id"] {
+        fields.take_raw(name);
+    }
+}
+
+fn take_count(fields: &mut Fields, name: &str) -> Result<Option<u32>, Failure> {
+    Ok(fields.take(name)?.map(|Count(count)| count))
+}
+
+fn take_stop<'a>(fields: &mut Fields<'a>) -> Result<Vec<Text<'a>>, Failure> {
+    Ok(match fields.take("stop")? {
+        None => Vec::new(),
+        Some(TextOr::Text(stop)) => vec![stop],
+        Some(TextOr::Other(stops)) => stops,
+    })
+}
+
+fn required<T>(value: Option<T>, name: &str) -> Result<T, Failure> {
+    value.ok_or_else(|| Failure {
+        param: Some(name.to_owned()),
+        ..Failure::invalid(format!("`{name}` is required"))
+    })
+}

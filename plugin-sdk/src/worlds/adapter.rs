@@ -1,0 +1,157 @@
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::pivot::{ChatRequest, CompletionRequest, EmbeddingsRequest};
+use crate::{Call, Description, Event, Failure, Frame, Framing, Relayed, Request, Target};
+
+/// Speaks one provider's API.
+///
+/// The type is deserialised from the model's `options`; `#[serde(deny_unknown_fields)]` makes a
+/// misspelt option a config error.
+pub trait Adapter: DeserializeOwned + 'static {
+    /// What decoding a reply needs to know of its request, and remembers between frames.
+    type State: Serialize + DeserializeOwned;
+
+    /// Called for each model when the config loads. An error refuses the config.
+    fn describe(&self, target: &Target) -> Result<Description, String>;
+
+    /// Called when the target speaks the client's API, so that the body can go up with a few
+    /// edits and the reply come back as it is. `None` asks for translation instead.
+    fn relay(&self, _target: &Target, _request: &Request) -> Result<Option<Relayed>, Failure> {
+        Ok(None)
+    }
+
+    /// Translates a conversation from any client API.
+    fn chat(
+        &self,
+        target: &Target,
+        request: &Request,
+        chat: ChatRequest,
+    ) -> Result<Translation<Self::State>, Failure>;
+
+    /// Translates a prompt-style completion.
+    fn completion(
+        &self,
+        _target: &Target,
+        _request: &Request,
+        _completion: CompletionRequest,
+    ) -> Result<Translation<Self::State>, Failure> {
+        Err(Failure::unsupported("prompt-style completions"))
+    }
+
+    /// Translates a request for embeddings.
+    fn embeddings(
+        &self,
+        _target: &Target,
+        _request: &Request,
+        _embeddings: EmbeddingsRequest,
+    ) -> Result<Translation<Self::State>, Failure> {
+        Err(Failure::unsupported("embeddings"))
+    }
+
+    /// Reads a whole reply. It must yield [`Event::Stop`], for embeddings too.
+    fn decode_reply(state: Self::State, body: &str, events: &mut Vec<Event>)
+    -> Result<(), Failure>;
+
+    /// Reads one frame of a stream.
+    fn decode_frame(
+        state: &mut Self::State,
+        frame: &Frame,
+        events: &mut Vec<Event>,
+    ) -> Result<(), Failure>;
+
+    /// Reads an error reply; or, with status 200, an error inside a relayed reply or stream.
+    fn decode_error(status: u16, body: &str) -> Failure {
+        Failure::from_reply(status, body)
+    }
+}
+
+/// What an adapter makes of a request.
+#[derive(Debug)]
+pub enum Translation<State> {
+    /// Send this JSON body upstream.
+    Send { call: Call, body: String, framing: Framing, state: State },
+    /// The whole reply, with no upstream call.
+    Answer(Vec<Event>),
+}
+
+/// Exports an [`Adapter`] as the component's `adapter` world.
+#[macro_export]
+macro_rules! adapter {
+    ($plugin:ty) => {
+        $crate::__export!(adapter, export_adapter, $plugin);
+    };
+}
+
+#[cfg(target_arch = "wasm32")]
+mod glue {
+    use super::*;
+    use crate::bindings::adapting::{self, Operation, Translated};
+    use crate::worlds::{Exported, kept};
+
+    fn configured<T: Adapter>(target: &Target) -> T {
+        crate::json::options(&target.options()).expect("`describe` accepted these options")
+    }
+
+    fn collect(decode: impl FnOnce(&mut Vec<Event>) -> Result<(), Failure>) -> Vec<Event> {
+        let mut events = Vec::new();
+        if let Err(failure) = decode(&mut events) {
+            events.push(Event::Error(failure));
+        }
+        events
+    }
+
+    impl<T: Adapter> adapting::Guest for Exported<T> {
+        fn describe(target: &Target) -> Result<Description, String> {
+            crate::json::options::<T>(&target.options())?.describe(target)
+        }
+
+        fn relay(target: &Target, request: &Request) -> Result<Option<Relayed>, Failure> {
+            configured::<T>(target).relay(target, request)
+        }
+
+        fn translate(
+            target: &Target,
+            request: &Request,
+            operation: Operation,
+            pivot: String,
+        ) -> Result<adapting::Translation, Failure> {
+            let adapter = configured::<T>(target);
+            let translation = match operation {
+                Operation::Chat => adapter.chat(target, request, ChatRequest::parse(&pivot)?),
+                Operation::Completion => {
+                    adapter.completion(target, request, CompletionRequest::parse(&pivot)?)
+                }
+                Operation::Embeddings => {
+                    adapter.embeddings(target, request, EmbeddingsRequest::parse(&pivot)?)
+                }
+            };
+            Ok(match translation? {
+                Translation::Send { call, body, framing, state } => {
+                    let state = kept::save(&state);
+                    adapting::Translation::Send(Translated { call, body, framing, state })
+                }
+                Translation::Answer(events) => adapting::Translation::Answer(events),
+            })
+        }
+
+        fn decode_reply(state: String, body: String) -> Vec<Event> {
+            collect(|events| T::decode_reply(kept::restore(&state), &body, events))
+        }
+
+        fn begin_stream(state: String) {
+            kept::set::<T::State>(kept::restore(&state));
+        }
+
+        fn decode_frames(frames: Vec<Frame>) -> Vec<Event> {
+            kept::with(|state: &mut T::State| {
+                collect(|events| {
+                    frames.iter().try_for_each(|frame| T::decode_frame(state, frame, events))
+                })
+            })
+        }
+
+        fn decode_error(status: u16, body: String) -> Failure {
+            T::decode_error(status, &body)
+        }
+    }
+}

@@ -1,0 +1,29 @@
+use crate::{Problem, Request};
+
+/// A language for the `condition` key. A plugin named `conditions` replaces the built-in one.
+pub trait Conditions: Sized + 'static {
+    /// Compiles every condition of a config; `models` are its `model_list` names.
+    fn compile(conditions: &[String], models: &[String]) -> Result<Self, Vec<Problem>>;
+
+    /// The first of `candidates`, which are positions in `conditions`, that holds.
+    fn first_match(&self, request: &Request, candidates: &[u32]) -> Option<u32>;
+}
+
+/// Exports [`Conditions`] as the component's `conditions` world.
+#[macro_export]
+macro_rules! conditions {
+    ($plugin:ty) => {
+        $crate::__export!(conditions, export_conditions, $plugin);
+    };
+}
+
+#[cfg(target_arch = "wasm32")]
+impl<T: Conditions> crate::bindings::evaluating::Guest for super::Exported<T> {
+    fn compile(conditions: Vec<String>, models: Vec<String>) -> Vec<Problem> {
+        T::compile(&conditions, &models).map(super::kept::set).err().unwrap_or_default()
+    }
+
+    fn first_match(request: &Request, candidates: Vec<u32>) -> Option<u32> {
+        super::kept::with(|compiled: &mut T| compiled.first_match(request, &candidates))
+    }
+}

@@ -1,0 +1,109 @@
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{Ending, Event, Failure, Request};
+
+/// Speaks one client API. A value of the type is one stream being written.
+///
+/// Its events are content only, none is empty, and each tool call has an id and comes before its
+/// arguments. The gateway writes errors and keep-alives itself.
+pub trait Dialect: Sized + 'static {
+    /// What encoding a reply needs to know of its request.
+    type State: Serialize + DeserializeOwned;
+
+    /// Turns the client's request into the pivot.
+    fn decode_request(request: &Request) -> Result<Decoded<Self::State>, Failure>;
+
+    /// The JSON body of an unstreamed reply.
+    fn encode_reply(
+        reply: Reply<Self::State>,
+        events: Vec<Event>,
+        ending: Ending,
+    ) -> Result<String, Failure>;
+
+    /// Opens a stream. This and the next two append whole server-sent events to `out`.
+    fn begin_stream(reply: Reply<Self::State>, out: &mut String) -> Self;
+
+    fn encode_event(&mut self, event: Event, out: &mut String);
+
+    fn end_stream(&mut self, ending: Ending, out: &mut String);
+}
+
+/// A client's request as the pivot.
+#[derive(Debug)]
+pub struct Decoded<State> {
+    /// `None` if the client's body is a pivot as it stands.
+    pub pivot: Option<String>,
+    /// Why the pivot lacks something that changes the answer. It still serves routing, but the
+    /// request can then only be relayed.
+    pub untranslatable: Option<String>,
+    /// The names of hints that the pivot has no place for.
+    pub dropped: Vec<String>,
+    pub state: State,
+}
+
+/// What is known of a reply before its first event.
+#[derive(Debug)]
+pub struct Reply<State> {
+    /// Letters and digits, to follow the API's own prefix.
+    pub id: String,
+    pub model: String,
+    /// Unix seconds.
+    pub created: u64,
+    pub state: State,
+}
+
+/// Exports a [`Dialect`] as the component's `dialect` world.
+#[macro_export]
+macro_rules! dialect {
+    ($plugin:ty) => {
+        $crate::__export!(dialect, export_dialect, $plugin);
+    };
+}
+
+#[cfg(target_arch = "wasm32")]
+mod glue {
+    use super::*;
+    use crate::bindings::translating;
+    use crate::worlds::{Exported, kept};
+
+    fn restore<State: DeserializeOwned>(reply: translating::Reply) -> Reply<State> {
+        let translating::Reply { id, model, created, state } = reply;
+        Reply { id, model, created, state: kept::restore(&state) }
+    }
+
+    impl<T: Dialect> translating::Guest for Exported<T> {
+        fn decode_request(request: &Request) -> Result<translating::Decoded, Failure> {
+            let Decoded { pivot, untranslatable, dropped, state } = T::decode_request(request)?;
+            Ok(translating::Decoded { pivot, untranslatable, dropped, state: kept::save(&state) })
+        }
+
+        fn encode_reply(
+            reply: translating::Reply,
+            events: Vec<Event>,
+            ending: Ending,
+        ) -> Result<String, Failure> {
+            T::encode_reply(restore(reply), events, ending)
+        }
+
+        fn begin_stream(reply: translating::Reply) -> String {
+            let mut out = String::new();
+            kept::set(T::begin_stream(restore(reply), &mut out));
+            out
+        }
+
+        fn encode_events(events: Vec<Event>) -> String {
+            // About the size of an event with a short delta.
+            let mut out = String::with_capacity(events.len() * 256);
+            kept::with(|stream: &mut T| {
+                events.into_iter().for_each(|event| stream.encode_event(event, &mut out));
+            });
+            out
+        }
+
+        fn end_stream(ending: Ending) -> String {
+            let mut out = String::new();
+            kept::with(|stream: &mut T| stream.end_stream(ending, &mut out));
+            out
+        }
+    }
+}
