@@ -30,6 +30,7 @@
 //! assert_eq!(LongPrompts { over_tokens: 8000 }.route(&request), Decision::Matched);
 //! ```
 
+pub mod anthropic;
 #[doc(hidden)]
 pub mod bindings;
 mod call;
