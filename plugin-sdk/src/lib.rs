@@ -38,6 +38,7 @@ mod failure;
 pub mod json;
 #[cfg(not(target_arch = "wasm32"))]
 mod native_host;
+pub mod openai;
 pub mod pivot;
 mod tool_names;
 mod worlds;

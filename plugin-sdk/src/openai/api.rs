@@ -1,0 +1,82 @@
+use crate::{Call, Description, Target, operation_path};
+
+/// An API that an OpenAI-like server may speak.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Api {
+    Chat,
+    Completions,
+    Embeddings,
+    Responses,
+    /// Anthropic's Messages, which several such servers offer too.
+    Messages,
+    /// Comes with `Messages`, and is not listed in `apis`.
+    CountTokens,
+}
+
+impl Api {
+    /// Chat precedes completions because its path ends in theirs.
+    pub const ALL: [Self; 6] = [
+        Self::Chat,
+        Self::Completions,
+        Self::Embeddings,
+        Self::Responses,
+        Self::Messages,
+        Self::CountTokens,
+    ];
+
+    /// Reads [`Request::api`](crate::Request::api).
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|api| api.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Chat => "chat",
+            Self::Completions => "completions",
+            Self::Embeddings => "embeddings",
+            Self::Responses => "responses",
+            Self::Messages => "messages",
+            Self::CountTokens => "count_tokens",
+        }
+    }
+
+    /// The path below the base URL.
+    pub fn operation(self) -> &'static str {
+        match self {
+            Self::Chat => "/chat/completions",
+            Self::Completions => "/completions",
+            Self::Embeddings => "/embeddings",
+            Self::Responses => "/responses",
+            Self::Messages => "/messages",
+            Self::CountTokens => "/messages/count_tokens",
+        }
+    }
+
+    /// The path on an endpoint given as an origin, a base URL or any operation's URL.
+    pub fn path(self, target: &Target) -> String {
+        operation_path(&target.path(), "/v1", &Self::ALL.map(Self::operation), self.operation())
+    }
+
+    /// `endpoint` without the operation that it may end in.
+    pub fn base_of(endpoint: &str) -> &str {
+        Self::ALL.iter().find_map(|api| endpoint.strip_suffix(api.operation())).unwrap_or(endpoint)
+    }
+
+    /// Describes an adapter, probing the first of its APIs that the target speaks.
+    pub fn describe(
+        target: &Target,
+        default: &[Self],
+        optional: &[Self],
+        call: impl FnOnce(Self) -> Call,
+    ) -> Description {
+        let spoken = default.iter().chain(optional).find(|api| target.speaks(api.name()));
+        let probe = call(*spoken.or(default.first()).unwrap_or(&Self::Chat));
+        let names = |apis: &[Self]| apis.iter().map(|api| api.name().to_owned()).collect();
+        Description {
+            default_apis: names(default),
+            optional_apis: names(optional),
+            probe_path: Some(probe.path),
+            credential: probe.credential,
+        }
+    }
+}

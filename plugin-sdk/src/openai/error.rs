@@ -1,0 +1,38 @@
+use crate::{Failure, FailureKind};
+
+/// llama.cpp answers 500 to whatever throws while it reads a request. These are the request's
+/// fault on any model...
+const BAD_INPUT: &[&str] = &[
+    "[json.exception.",
+    "Failed to parse tool call arguments",
+    "Failed to parse messages",
+    "Failed to parse tools",
+    "Failed to load image or audio file",
+    "Invalid url ",
+    "Invalid tool_choice",
+    "JSON schema conversion failed",
+];
+
+/// ...and these only on a server that lacks a feature, or a template that refuses the turns.
+const MISSING_FEATURE: &[&str] = &[
+    "input is not supported",
+    "requires --jinja",
+    "Unsupported param",
+    "Jinja Exception",
+    "This server does not support",
+    "is too large to process",
+];
+
+/// As [`Failure::from_reply`], and knows the server errors that a request itself causes.
+pub fn decode_error(status: u16, body: &str) -> Failure {
+    let mut failure = Failure::from_reply(status, body);
+    if failure.kind == FailureKind::Unavailable {
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| failure.message.contains(phrase));
+        if says(MISSING_FEATURE) {
+            failure.kind = FailureKind::Unsupported;
+        } else if says(BAD_INPUT) {
+            failure.kind = FailureKind::InvalidRequest;
+        }
+    }
+    failure
+}

@@ -1,0 +1,129 @@
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{Api, Decoder, Rules, chat_body, completion_body, embeddings_body, responses};
+use crate::pivot::{ChatRequest, CompletionRequest, EmbeddingsRequest};
+use crate::{
+    Adapter, Call, Description, Event, Failure, Frame, Relayed, Request, Target, Translation,
+};
+
+/// An OpenAI-like provider. Implementing this implements [`Adapter`], so the type is deserialised
+/// from the model's `options`.
+pub trait Provider: DeserializeOwned + 'static {
+    /// Relayed when the model has no `apis`.
+    const DEFAULT_APIS: &[Api] = &[Api::Chat];
+    /// Further APIs that a model may list.
+    const OPTIONAL_APIS: &[Api] = &[];
+
+    /// The path, headers and credential of a call.
+    fn call(&self, target: &Target, api: Api) -> Call {
+        Call::new(api.path(target))
+    }
+
+    fn rules(&self, target: &Target) -> Rules {
+        Rules::of_openai_model(&target.model()).unwrap_or_default()
+    }
+
+    /// Called for each model when the config loads. An error refuses the config.
+    fn check(&self, _target: &Target) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+/// How a [`Provider`] reads the reply to a translated request.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct State(Reader);
+
+#[derive(Debug, Serialize, Deserialize)]
+enum Reader {
+    Choices(Decoder),
+    Responses(responses::Decoder),
+}
+
+impl From<Decoder> for State {
+    fn from(decoder: Decoder) -> Self {
+        Self(Reader::Choices(decoder))
+    }
+}
+
+/// A model with an empty `apis` has everything translated; any other list says what there is.
+fn require(target: &Target, api: Api) -> Result<(), Failure> {
+    if target.speaks(api.name()) || !Api::ALL.iter().any(|other| target.speaks(other.name())) {
+        return Ok(());
+    }
+    Err(Failure::unsupported(format_args!("this request: its `apis` lacks `{}`", api.name())))
+}
+
+impl<P: Provider> Adapter for P {
+    type State = State;
+
+    fn describe(&self, target: &Target) -> Result<Description, String> {
+        self.check(target)?;
+        Ok(Api::describe(target, P::DEFAULT_APIS, P::OPTIONAL_APIS, |api| self.call(target, api)))
+    }
+
+    fn relay(&self, target: &Target, request: &Request) -> Result<Option<Relayed>, Failure> {
+        let Some(api) = Api::named(&request.api()) else { return Ok(None) };
+        super::relay(target, request, api, self.call(target, api), &self.rules(target)).map(Some)
+    }
+
+    fn chat(
+        &self,
+        target: &Target,
+        _: &Request,
+        chat: ChatRequest,
+    ) -> Result<Translation<State>, Failure> {
+        let rules = self.rules(target);
+        if target.speaks(Api::Responses.name()) && !target.speaks(Api::Chat.name()) {
+            let body = responses::body(target, chat, &rules)?;
+            return Ok(body.send_with(self.call(target, Api::Responses), |names| {
+                State(Reader::Responses(responses::Decoder::new(names)))
+            }));
+        }
+        require(target, Api::Chat)?;
+        Ok(chat_body(target, chat, &rules)?.send(self.call(target, Api::Chat)))
+    }
+
+    fn completion(
+        &self,
+        target: &Target,
+        _: &Request,
+        completion: CompletionRequest,
+    ) -> Result<Translation<State>, Failure> {
+        require(target, Api::Completions)?;
+        let body = completion_body(target, completion, &self.rules(target))?;
+        Ok(body.send(self.call(target, Api::Completions)))
+    }
+
+    fn embeddings(
+        &self,
+        target: &Target,
+        _: &Request,
+        embeddings: EmbeddingsRequest,
+    ) -> Result<Translation<State>, Failure> {
+        require(target, Api::Embeddings)?;
+        Ok(embeddings_body(target, embeddings)?.send(self.call(target, Api::Embeddings)))
+    }
+
+    fn decode_reply(state: State, body: &str, events: &mut Vec<Event>) -> Result<(), Failure> {
+        match state.0 {
+            Reader::Choices(decoder) => decoder.reply(body, events),
+            Reader::Responses(decoder) => decoder.reply(body, events),
+        }
+    }
+
+    fn decode_frame(
+        state: &mut State,
+        frame: &Frame,
+        events: &mut Vec<Event>,
+    ) -> Result<(), Failure> {
+        match &mut state.0 {
+            Reader::Choices(decoder) => decoder.frame(frame, events),
+            Reader::Responses(decoder) => decoder.frame(frame, events),
+        }
+    }
+
+    fn decode_error(status: u16, body: &str) -> Failure {
+        super::decode_error(status, body)
+    }
+}

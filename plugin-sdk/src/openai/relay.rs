@@ -1,0 +1,109 @@
+//! The edits to a request that goes up in the client's own API.
+
+use std::collections::BTreeMap;
+
+use super::deltas::FAILING_REASONS;
+use super::{Api, LimitField, Rules, responses};
+use crate::json::{RawValue, Text};
+use crate::{Call, Edit, Failure, Relayed, Request, Target, object};
+
+/// Relays a request: sets `model`, clamps the output limit, asks for a stream's usage, and takes
+/// out what only the gateway understands.
+pub fn relay(
+    target: &Target,
+    request: &Request,
+    api: Api,
+    call: Call,
+    rules: &Rules,
+) -> Result<Relayed, Failure> {
+    let mut relayed = Relayed::new(target, call);
+    match api {
+        Api::Chat => {
+            limit_chat(target, request, rules, &mut relayed);
+            watch_choices(request, &mut relayed);
+            remove_reasoning_blocks(request, &mut relayed.edits);
+        }
+        Api::Completions => {
+            relayed.clamp(target, request, "/max_tokens");
+            watch_choices(request, &mut relayed);
+        }
+        Api::Responses => {
+            relayed.clamp(target, request, "/max_output_tokens");
+            responses::keep_own_reasoning(target, request, &mut relayed.edits)?;
+        }
+        Api::Messages => relayed.clamp(target, request, "/max_tokens"),
+        Api::Embeddings | Api::CountTokens => {}
+    }
+    Ok(relayed)
+}
+
+fn limit_chat(target: &Target, request: &Request, rules: &Rules, relayed: &mut Relayed) {
+    const OLD: &str = "/max_tokens";
+    const NEW: &str = "/max_completion_tokens";
+    relayed.clamp(target, request, NEW);
+    if rules.limit_field != LimitField::MaxCompletionTokens {
+        return relayed.clamp(target, request, OLD);
+    }
+    let Some(asked) = request.json(OLD) else { return };
+    relayed.edits.push(Edit::remove(OLD));
+    if request.json(NEW).is_none_or(|limit| limit == "null") {
+        let over = |limit: &u32| asked.parse().is_ok_and(|asked: f64| asked > f64::from(*limit));
+        let value =
+            target.max_output_tokens().filter(over).map_or(asked, |limit| limit.to_string());
+        relayed.edits.push(Edit { pointer: NEW.to_owned(), value: Some(value) });
+    }
+}
+
+fn watch_choices(request: &Request, relayed: &mut Relayed) {
+    relayed.failing_reasons = FAILING_REASONS.map(str::to_owned).into();
+    if !request.streamed() {
+        return;
+    }
+    relayed.edits.push(match request.json("/stream_options") {
+        Some(options) if options.starts_with('{') => {
+            Edit::set("/stream_options/include_usage", true)
+        }
+        _ => Edit::set("/stream_options", object! { "include_usage": true }),
+    });
+}
+
+fn remove_reasoning_blocks(request: &Request, edits: &mut Vec<Edit>) {
+    if request.body_contains("reasoning_blocks") {
+        let messages = request.json("/messages").unwrap_or_default();
+        let echoing = relayed_objects(&messages).filter(|(_, sent)| sent.has("reasoning_blocks"));
+        edits.extend(
+            echoing.map(|(index, _)| Edit::remove(format!("/messages/{index}/reasoning_blocks"))),
+        );
+    }
+}
+
+/// The members of an object in a relayed request, unparsed.
+#[derive(Debug, serde::Deserialize)]
+pub struct Members<'a>(#[serde(borrow)] BTreeMap<String, &'a RawValue>);
+
+impl<'a> Members<'a> {
+    /// Whether the member is there, even as `null`.
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    /// The member, if it is a `T`.
+    pub fn get<T: serde::Deserialize<'a>>(&self, name: &str) -> Option<T> {
+        serde_json::from_str(self.0.get(name)?.get()).ok()
+    }
+
+    /// Whether the member is this string.
+    pub fn is(&self, name: &str, value: &str) -> bool {
+        self.get::<Text>(name).is_some_and(|text| text.decode() == value)
+    }
+}
+
+/// The objects in a JSON array, with their positions. Anything else is passed over: in a relay,
+/// judging the request is the upstream's job.
+pub fn relayed_objects(array: &str) -> impl Iterator<Item = (usize, Members<'_>)> {
+    let elements: Vec<&RawValue> = serde_json::from_str(array).unwrap_or_default();
+    elements
+        .into_iter()
+        .enumerate()
+        .filter_map(|(index, element)| Some((index, serde_json::from_str(element.get()).ok()?)))
+}

@@ -1,0 +1,145 @@
+//! Reading chat, completion and embeddings replies, whole or streamed.
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::deltas::push_text;
+use super::{Delta, Deltas, decode_error};
+use crate::json::{Count, RawValue, Text, from_upstream};
+use crate::{Embedding, Event, Failure, Frame, ToolNames, Usage};
+
+/// Reads the reply to a [`Body`](super::Body).
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Decoder(Deltas);
+
+#[derive(Deserialize)]
+struct Chunk<'a> {
+    #[serde(borrow)]
+    choices: Option<Vec<Choice<'a>>>,
+    data: Option<Vec<Vector<'a>>>,
+    usage: Option<WireUsage>,
+    error: Option<IgnoredAny>,
+    /// Only in an error that lacks its envelope.
+    message: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Choice<'a> {
+    #[serde(borrow)]
+    delta: Option<Delta<'a>>,
+    message: Option<Delta<'a>>,
+    text: Option<Text<'a>>,
+    finish_reason: Option<Text<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Vector<'a> {
+    index: Option<Count>,
+    #[serde(borrow)]
+    embedding: &'a RawValue,
+}
+
+/// Under chat's names or those of Responses. A few servers send both.
+#[derive(Deserialize)]
+pub(super) struct WireUsage {
+    prompt_tokens: Option<Count>,
+    completion_tokens: Option<Count>,
+    prompt_tokens_details: Option<Details>,
+    completion_tokens_details: Option<Details>,
+    prompt_cache_hit_tokens: Option<Count>,
+    input_tokens: Option<Count>,
+    output_tokens: Option<Count>,
+    input_tokens_details: Option<Details>,
+    output_tokens_details: Option<Details>,
+}
+
+#[derive(Default, Deserialize)]
+struct Details {
+    cached_tokens: Option<Count>,
+    cache_write_tokens: Option<Count>,
+    reasoning_tokens: Option<Count>,
+}
+
+impl WireUsage {
+    /// None for an object with no counts, which would replace real ones with zeros.
+    pub fn event(self) -> Option<Event> {
+        let input = self.prompt_tokens.or(self.input_tokens);
+        let output = self.completion_tokens.or(self.output_tokens);
+        input.or(output)?;
+        let read = self.prompt_tokens_details.or(self.input_tokens_details).unwrap_or_default();
+        let written = self.completion_tokens_details.or(self.output_tokens_details);
+        let count = |count: Option<Count>| count.unwrap_or_default().0;
+        Some(Event::Usage(Usage {
+            input_tokens: count(input),
+            output_tokens: count(output),
+            cache_read_tokens: count(self.prompt_cache_hit_tokens.or(read.cached_tokens)),
+            cache_write_tokens: count(read.cache_write_tokens),
+            reasoning_tokens: count(written.and_then(|details| details.reasoning_tokens)),
+        }))
+    }
+}
+
+impl<'a> Chunk<'a> {
+    fn parse(json: &'a str) -> Result<Self, Failure> {
+        let chunk: Self = from_upstream(json)?;
+        if chunk.error.is_some() || (chunk.message.is_some() && chunk.choices.is_none()) {
+            return Err(decode_error(200, json));
+        }
+        Ok(chunk)
+    }
+}
+
+impl Decoder {
+    pub fn new(names: ToolNames) -> Self {
+        Self(Deltas::new(names))
+    }
+
+    /// For [`Adapter::decode_reply`](crate::Adapter::decode_reply).
+    pub fn reply(mut self, body: &str, events: &mut Vec<Event>) -> Result<(), Failure> {
+        let reply = Chunk::parse(body)?;
+        match (reply.choices.into_iter().flatten().next(), reply.data) {
+            (Some(choice), _) => self.choice(choice, true, events)?,
+            (None, Some(vectors)) => events.extend(vectors.into_iter().zip(0..).map(embedding)),
+            (None, None) => return Err(Failure::unavailable("the reply has no choices")),
+        }
+        self.0.close(events)?;
+        events.extend(reply.usage.and_then(WireUsage::event));
+        Ok(())
+    }
+
+    /// For [`Adapter::decode_frame`](crate::Adapter::decode_frame).
+    pub fn frame(&mut self, frame: &Frame, events: &mut Vec<Event>) -> Result<(), Failure> {
+        match (frame.event.as_deref(), frame.data.trim()) {
+            (Some("error"), data) => Err(decode_error(200, data)),
+            (Some("ping"), _) | (_, "") => Ok(()),
+            (_, "[DONE]") => self.0.close(events).map(|()| events.push(Event::End)),
+            (_, data) => {
+                let chunk = Chunk::parse(data)?;
+                let choice = chunk.choices.into_iter().flatten().next();
+                let read = choice.map_or(Ok(()), |choice| self.choice(choice, false, events));
+                // A chunk that reports a failure can still say what it cost.
+                events.extend(chunk.usage.and_then(WireUsage::event));
+                read
+            }
+        }
+    }
+
+    fn choice(
+        &mut self,
+        choice: Choice,
+        whole: bool,
+        events: &mut Vec<Event>,
+    ) -> Result<(), Failure> {
+        match (choice.delta, choice.message) {
+            (_, Some(message)) if whole => self.0.message(message, events),
+            (Some(delta), _) => self.0.delta(delta, events),
+            _ => push_text(Event::Text, choice.text, events),
+        }
+        choice.finish_reason.map_or(Ok(()), |reason| self.0.finish(&reason.decode(), events))
+    }
+}
+
+fn embedding((vector, position): (Vector, u32)) -> Event {
+    let index = vector.index.map_or(position, |Count(index)| index);
+    Event::Embedding(Embedding { index, vector: vector.embedding.get().to_owned() })
+}

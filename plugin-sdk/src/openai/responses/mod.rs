@@ -1,0 +1,10 @@
+//! An upstream that speaks Responses. A reasoning item's signature is its `encrypted_content`, so
+//! relayed and translated turns can follow each other.
+
+mod relay;
+mod reply;
+mod request;
+
+pub(super) use relay::keep_own_reasoning;
+pub(super) use reply::Decoder;
+pub(super) use request::body;

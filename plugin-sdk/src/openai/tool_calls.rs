@@ -1,0 +1,194 @@
+//! Piecing tool calls together from deltas in which every field is optional.
+
+use serde::{Deserialize, Serialize};
+
+use crate::json::{Count, RawValue, TextOr};
+use crate::{Event, Failure, ToolNames};
+
+#[derive(Debug, Deserialize)]
+pub(super) struct CallDelta<'a> {
+    index: Option<Count>,
+    id: Option<String>,
+    #[serde(borrow)]
+    function: Option<FunctionDelta<'a>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+struct FunctionDelta<'a> {
+    name: Option<String>,
+    #[serde(borrow)]
+    arguments: Option<TextOr<'a, &'a RawValue>>,
+}
+
+/// A delta in which what is absent is empty.
+struct Piece {
+    slot: Option<u32>,
+    id: String,
+    name: String,
+    arguments: String,
+}
+
+impl From<CallDelta<'_>> for Piece {
+    fn from(delta: CallDelta) -> Self {
+        let function = delta.function.unwrap_or_default();
+        Self {
+            slot: delta.index.map(|Count(index)| index),
+            id: delta.id.unwrap_or_default(),
+            name: function.name.unwrap_or_default(),
+            arguments: match function.arguments {
+                Some(TextOr::Text(text)) => text.decode().into_owned(),
+                Some(TextOr::Other(object)) => object.get().to_owned(),
+                None => String::new(),
+            },
+        }
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct ToolCalls {
+    names: ToolNames,
+    calls: Vec<Call>,
+    announced: u32,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Call {
+    /// The upstream's `index`, which some servers omit and some give to every call.
+    slot: Option<u32>,
+    id: String,
+    name: String,
+    /// Set once the call is announced. That waits for its arguments, which show that the name is whole.
+    index: Option<u32>,
+    /// Arguments that came before the name.
+    held: String,
+    nesting: Nesting,
+}
+
+impl ToolCalls {
+    pub fn new(names: ToolNames) -> Self {
+        Self { names, ..Self::default() }
+    }
+
+    /// With `whole`, the delta is a complete call and continues no other.
+    pub fn read(&mut self, delta: CallDelta, whole: bool, events: &mut Vec<Event>) {
+        let piece = Piece::from(delta);
+        let position = self.continued_by(&piece).filter(|_| !whole).unwrap_or_else(|| {
+            self.calls.push(Call { slot: piece.slot, ..Call::default() });
+            self.calls.len() - 1
+        });
+        let call = &mut self.calls[position];
+        let repeats_name = call.name == piece.name;
+        if repeats_name && !piece.name.is_empty() && call.nesting.is_closed() {
+            return;
+        }
+        if call.id.is_empty() {
+            call.id = piece.id;
+        }
+        if call.index.is_none() && !repeats_name {
+            call.name.push_str(&piece.name);
+        }
+        call.nesting.scan(&piece.arguments);
+        match call.index {
+            Some(_) if piece.arguments.is_empty() => {}
+            Some(index) => events.push(Event::tool_arguments(index, piece.arguments)),
+            None => {
+                call.held.push_str(&piece.arguments);
+                if !call.held.is_empty() {
+                    self.announce(position + 1, events);
+                }
+            }
+        }
+    }
+
+    /// Announces what is still held. If the model was not `cut`, no arguments mean `{}`.
+    pub fn finish(&mut self, cut: bool, events: &mut Vec<Event>) -> Result<(), Failure> {
+        self.announce(self.calls.len(), events);
+        for call in self.calls.iter_mut().filter(|_| !cut) {
+            match call.index {
+                Some(index) if !call.nesting.begun => {
+                    call.nesting.scan("{}");
+                    events.push(Event::tool_arguments(index, "{}"));
+                }
+                None if !call.held.is_empty() => {
+                    return Err(Failure::unavailable("the reply has a tool call with no name"));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn continued_by(&self, piece: &Piece) -> Option<usize> {
+        let in_slot = |call: &Call| piece.slot.is_none() || call.slot == piece.slot;
+        let has_id = |call: &Call| !piece.id.is_empty() && call.id == piece.id;
+        if let Some(position) = self.calls.iter().rposition(|call| in_slot(call) && has_id(call)) {
+            let call = &self.calls[position];
+            let renames = !piece.name.is_empty() && piece.name != call.name;
+            return (!(renames && call.nesting.is_closed())).then_some(position);
+        }
+        // Some servers number only a call's later deltas.
+        let position = self.calls.iter().rposition(in_slot).or_else(|| {
+            let nameless = piece.name.is_empty();
+            self.calls.iter().rposition(|call| nameless && call.slot.is_none())
+        })?;
+        let call = &self.calls[position];
+        let has_other_id = !piece.id.is_empty() && !call.id.is_empty();
+        // A new id alone starts nothing mid-call: some servers make one up for every delta.
+        let begins = if piece.name.is_empty() {
+            has_other_id && piece.arguments.is_empty() && call.nesting.is_closed()
+        } else {
+            let says_more = piece.name != call.name || !piece.arguments.is_empty();
+            has_other_id || (call.nesting.is_closed() && says_more)
+        };
+        (!begins).then_some(position)
+    }
+
+    /// Announces the named calls among the first `count`, in order.
+    fn announce(&mut self, count: usize, events: &mut Vec<Event>) {
+        for position in 0..count {
+            let (earlier, rest) = self.calls.split_at_mut(position);
+            let call = &mut rest[0];
+            if call.index.is_some() || call.name.is_empty() {
+                continue;
+            }
+            let index = self.announced;
+            self.announced += 1;
+            call.index = Some(index);
+            // The gateway replaces an empty id, and clients cannot answer two calls with the same.
+            let id = if earlier.iter().any(|other| other.id == call.id) { "" } else { &call.id };
+            events.push(Event::tool_call(index, id, self.names.restore(&call.name)));
+            if !call.held.is_empty() {
+                events.push(Event::tool_arguments(index, std::mem::take(&mut call.held)));
+            }
+        }
+    }
+}
+
+/// Follows JSON text just far enough to know when its outer object has closed.
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Nesting {
+    begun: bool,
+    depth: u32,
+    in_string: bool,
+    escaped: bool,
+}
+
+impl Nesting {
+    fn scan(&mut self, text: &str) {
+        for byte in text.bytes() {
+            self.begun |= !byte.is_ascii_whitespace();
+            match byte {
+                _ if self.escaped => self.escaped = false,
+                b'"' => self.in_string = !self.in_string,
+                _ if self.in_string => self.escaped = byte == b'\\',
+                b'{' => self.depth = self.depth.saturating_add(1),
+                b'}' => self.depth = self.depth.saturating_sub(1),
+                _ => {}
+            }
+        }
+    }
+
+    fn is_closed(&self) -> bool {
+        self.begun && self.depth == 0 && !self.in_string
+    }
+}
