@@ -1,1 +1,39 @@
+//! Drives the real `agentrouter` binary over sockets, against mock providers.
+//!
+//! ```no_run
+//! # use agentrouter_tests::*;
+//! # async fn example() {
+//! let mock = Mock::start().await;
+//! mock.once(Turn::error(503)).always(Turn::text("Second time lucky."));
+//! let gateway = Gateway::start(&(mock.model("coder", "openai") + "capacity = 1")).await;
+//!
+//! let reply = gateway.ask(Api::Messages, &Conversation::new("coder").user("Hi")).send().await;
+//!
+//! assert_eq!(reply.answer().text, "Second time lucky.");
+//! assert_eq!(mock.last().conversation.messages, [Message::user("Hi")]);
+//! # }
+//! ```
 
+mod api;
+mod client;
+mod conversation;
+mod gateway;
+mod json;
+mod mock;
+mod port;
+mod redis;
+mod tls;
+mod wait;
+
+pub use api::{Api, ApiError};
+pub use client::{Client, Event, RawConnection, Reply, Request, Stream};
+pub use conversation::{
+    Answer, Conversation, Message, Reasoning, Role, Stop, Tool, ToolCall, ToolChoice, Usage,
+};
+pub use gateway::{Gateway, Output, Setup};
+pub use mock::{Fault, Gate, Mock, Point, Received, Transport, Turn, UPSTREAM_KEY};
+pub use port::ClosedPort;
+pub use redis::Redis;
+pub use serde_json::{Value, json};
+pub use tls::{CERTIFICATE, Certificate};
+pub use wait::{eventually, in_time, pause};

@@ -1,0 +1,128 @@
+//! An HTTP client that opens a connection for each request, and panics on transport errors.
+
+mod raw;
+mod reply;
+mod sse;
+
+use std::net::SocketAddr;
+
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper_rustls::HttpsConnectorBuilder;
+use hyper_util::rt::TokioExecutor;
+use serde_json::Value;
+use tokio::task::JoinHandle;
+
+pub use raw::RawConnection;
+pub use reply::{Reply, Stream};
+pub use sse::Event;
+
+use crate::{Api, CERTIFICATE, Conversation, in_time};
+
+#[derive(Debug, Clone)]
+pub struct Client {
+    /// Scheme and address.
+    pub url: String,
+}
+
+#[derive(Clone)]
+#[must_use = "a request does nothing until it is sent"]
+pub struct Request {
+    inner: http::Request<Full<Bytes>>,
+    http2: bool,
+}
+
+impl Client {
+    pub fn new(url: &str) -> Self {
+        Self { url: url.into() }
+    }
+
+    pub fn addr(&self) -> SocketAddr {
+        self.url.split_once("://").unwrap().1.parse().unwrap()
+    }
+
+    pub fn request(&self, method: &str, path: &str) -> Request {
+        let builder = http::Request::builder().method(method).uri(format!("{}{path}", self.url));
+        Request { inner: builder.body(Full::default()).unwrap(), http2: false }
+    }
+
+    pub fn get(&self, path: &str) -> Request {
+        self.request("GET", path)
+    }
+
+    pub fn post(&self, path: &str, body: &Value) -> Request {
+        self.post_bytes(path, body.to_string())
+    }
+
+    /// A body that claims to be JSON, exactly as given.
+    pub fn post_bytes(&self, path: &str, body: impl Into<Bytes>) -> Request {
+        self.request("POST", path).header("content-type", "application/json").body(body)
+    }
+
+    pub fn ask(&self, api: Api, conversation: &Conversation) -> Request {
+        let request = self.post(api.path(), &api.write(conversation));
+        match api {
+            Api::Messages => request.header("anthropic-version", "2023-06-01"),
+            Api::Chat | Api::Responses => request,
+        }
+    }
+
+    /// A chat completion of one user message.
+    pub fn chat(&self, model: &str, text: &str) -> Request {
+        self.ask(Api::Chat, &Conversation::new(model).user(text))
+    }
+
+    pub fn chat_stream(&self, model: &str, text: &str) -> Request {
+        self.ask(Api::Chat, &Conversation::new(model).user(text).streamed(true))
+    }
+
+    pub async fn connect(&self) -> RawConnection {
+        RawConnection::open(self.addr()).await
+    }
+}
+
+impl Request {
+    /// Replaces any earlier value.
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        let name = http::HeaderName::try_from(name).unwrap();
+        self.inner.headers_mut().insert(name, value.try_into().unwrap());
+        self
+    }
+
+    pub fn bearer(self, key: &str) -> Self {
+        self.header("authorization", &format!("Bearer {key}"))
+    }
+
+    pub fn body(mut self, body: impl Into<Bytes>) -> Self {
+        *self.inner.body_mut() = Full::new(body.into());
+        self
+    }
+
+    pub fn http2(self) -> Self {
+        Self { http2: true, ..self }
+    }
+
+    /// Reads the whole reply.
+    pub async fn send(self) -> Reply {
+        self.open().await.finish().await
+    }
+
+    /// Sends in the background. Aborting the task hangs up.
+    pub fn spawn(self) -> JoinHandle<Reply> {
+        tokio::spawn(self.send())
+    }
+
+    /// Reads only the reply's head.
+    pub async fn open(self) -> Stream {
+        let tls = HttpsConnectorBuilder::new().with_tls_config(CERTIFICATE.client_config());
+        let connector = match self.http2 {
+            true => tls.https_or_http().enable_http2().build(),
+            false => tls.https_or_http().enable_http1().build(),
+        };
+        let mut builder = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
+        let client = builder.http2_only(self.http2).build(connector);
+        let path = self.inner.uri().path().to_owned();
+        let response = in_time("the reply's head", client.request(self.inner)).await;
+        Stream::new(path, response.expect("the request failed"))
+    }
+}
