@@ -8,6 +8,10 @@ use serde::Deserialize;
 
 use super::Secret;
 
+// Upper bounds keep arithmetic on times and sizes from overflowing.
+const YEAR_MS: u64 = 365 * 24 * 3600 * 1000;
+const TERABYTE_MB: u64 = 1 << 20;
+
 /// Free-form options for a plugin.
 pub type Options = serde_json::Map<String, serde_json::Value>;
 
@@ -37,19 +41,27 @@ pub struct Server {
     /// 0 picks a free port.
     pub port: u16,
     /// 0: one per core.
+    #[schemars(range(max = 1024))]
     pub workers: usize,
     /// The longest silence of an upstream (504) or of a client's body (408).
+    #[schemars(range(min = 1, max = YEAR_MS))]
     pub read_timeout_ms: u64,
     /// The longest stalled write to a client.
+    #[schemars(range(min = 1, max = YEAR_MS))]
     pub write_timeout_ms: u64,
     /// How long an idle connection or an unfinished request head is kept.
+    #[schemars(range(min = 1, max = YEAR_MS))]
     pub idle_timeout_ms: u64,
     /// A stream that has been silent this long gets a keep-alive.
+    #[schemars(range(min = 1, max = YEAR_MS))]
     pub keep_alive_ms: u64,
+    #[schemars(range(min = 1024, max = 16 << 20))]
     pub max_header_bytes: usize,
     /// Counted after decompression.
+    #[schemars(range(min = 1))]
     pub max_body_bytes: usize,
     /// How long requests in flight may take after SIGTERM.
+    #[schemars(range(max = YEAR_MS))]
     pub drain_timeout_ms: u64,
     /// Addresses or networks that may set X-Forwarded-For.
     pub trusted_proxies: Vec<String>,
@@ -58,6 +70,7 @@ pub struct Server {
     /// Allows listening beyond loopback with provider credentials and no `[[keys]]`.
     pub allow_anonymous: bool,
     /// Where state is kept; by default the user's state folder.
+    #[schemars(length(min = 1), extend("default" = null))]
     pub data_dir: PathBuf,
     pub tls: Option<Tls>,
 }
@@ -89,8 +102,10 @@ impl Default for Server {
 #[serde(deny_unknown_fields)]
 pub struct Tls {
     /// A PEM file with the certificate chain.
+    #[schemars(length(min = 1))]
     pub cert: PathBuf,
     /// A PEM file with the private key.
+    #[schemars(length(min = 1))]
     pub key: PathBuf,
 }
 
@@ -101,6 +116,7 @@ pub struct Admin {
     /// If left out, 9700 is tried, and the gateway serves even if it is taken.
     pub port: Option<u16>,
     /// Required beyond loopback.
+    #[schemars(length(min = 1))]
     pub token: Option<Secret>,
 }
 
@@ -117,10 +133,13 @@ pub struct Log {
     pub level: LogLevel,
     pub format: LogFormat,
     /// By default, standard error.
+    #[schemars(length(min = 1))]
     pub file: Option<PathBuf>,
     pub rotation: bool,
+    #[schemars(range(min = 1, max = TERABYTE_MB))]
     pub max_size_mb: u64,
     pub max_backups: usize,
+    #[schemars(range(min = 1, max = 36_500))]
     pub max_age_days: u64,
 }
 
@@ -157,12 +176,15 @@ pub enum LogFormat {
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Model {
+    #[schemars(length(min = 1))]
     pub name: String,
     /// A base URL, with or without `/v1`, or an operation's full URL. Only `echo` needs none.
     pub endpoint: Option<String>,
     /// A built-in adapter, or a name under `[plugins]`.
+    #[schemars(length(min = 1))]
     pub model_type: String,
     /// The upstream's id for the model; by default, `name`.
+    #[schemars(length(min = 1))]
     pub model: Option<String>,
     pub api_key: Option<Secret>,
     /// Sent with every call to the upstream.
@@ -175,21 +197,28 @@ pub struct Model {
     #[serde(default = "yes")]
     pub enabled: bool,
     /// Requests in flight, streams included; by default unlimited.
+    #[schemars(range(min = 1))]
     pub capacity: Option<u32>,
     /// By default, `name`.
+    #[schemars(length(min = 1))]
     pub group: Option<String>,
     #[serde(default = "one")]
+    #[schemars(range(min = 1, max = 1_000_000))]
     pub weight: u32,
     /// A higher tier serves only when lower ones cannot.
     #[serde(default = "one")]
     pub tier: u32,
     /// Overrides `server.read_timeout_ms`.
+    #[schemars(range(min = 1, max = YEAR_MS))]
     pub timeout_ms: Option<u64>,
     #[serde(default = "five_seconds")]
+    #[schemars(range(min = 1, max = YEAR_MS))]
     pub connect_timeout_ms: u64,
     pub health_check: Option<HealthCheck>,
+    #[schemars(range(min = 1))]
     pub context_window: Option<u32>,
     /// A larger `max_tokens` is clamped.
+    #[schemars(range(min = 1))]
     pub max_output_tokens: Option<u32>,
     #[serde(default)]
     pub supports: Supports,
@@ -222,7 +251,9 @@ impl Model {
 pub struct HealthCheck {
     /// Starts at the endpoint's origin.
     pub path: String,
+    #[schemars(range(min = 1, max = YEAR_MS))]
     pub timeout_ms: u64,
+    #[schemars(range(min = 1, max = YEAR_MS))]
     pub interval_ms: u64,
 }
 
@@ -264,8 +295,10 @@ pub enum Strategy {
 #[serde(default, deny_unknown_fields)]
 pub struct Retry {
     /// Further rounds, after every candidate has failed.
+    #[schemars(range(max = 100))]
     pub attempts: u32,
     /// Doubles each round, with jitter. An upstream's Retry-After wins.
+    #[schemars(range(max = YEAR_MS))]
     pub backoff_ms: u64,
     /// Retries a model that timed out, whose generation may still be billed.
     pub on_timeout: bool,
@@ -281,8 +314,10 @@ impl Default for Retry {
 #[serde(default, deny_unknown_fields)]
 pub struct CircuitBreaker {
     /// Failures in a row that open the breaker.
+    #[schemars(range(min = 1))]
     pub failure_threshold: u32,
     /// The wait before one trial request is let through.
+    #[schemars(range(min = 1, max = YEAR_MS))]
     pub recovery_timeout_ms: u64,
 }
 
@@ -297,6 +332,7 @@ impl Default for CircuitBreaker {
 pub struct Queue {
     /// Requests that may wait for a full model.
     pub max_waiting: usize,
+    #[schemars(range(min = 1, max = YEAR_MS))]
     pub timeout_ms: u64,
 }
 
@@ -316,16 +352,20 @@ pub struct Routing {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
+    #[schemars(length(min = 1))]
     pub name: String,
     /// Higher first; ties in file order.
     #[serde(default)]
     pub priority: i64,
     #[serde(default)]
     pub r#match: Match,
+    #[schemars(length(min = 1))]
     pub condition: Option<String>,
     /// A router component that must also agree, and may choose the target.
+    #[schemars(length(min = 1))]
     pub plugin: Option<String>,
     /// Required unless `plugin` chooses.
+    #[schemars(length(min = 1))]
     pub target_model: Option<String>,
     /// One name or a list.
     #[serde(default)]
@@ -337,6 +377,7 @@ pub struct Rule {
 pub struct Match {
     pub method: Option<String>,
     /// A regex over the whole path.
+    #[schemars(length(min = 1))]
     pub path: Option<String>,
     /// A regex over the media type, ignoring case and parameters.
     pub content_type: Option<String>,
@@ -348,7 +389,9 @@ impl Match {
     }
 
     pub fn content_type_regex(&self) -> Option<Result<regex::Regex, regex::Error>> {
-        self.content_type.as_ref().map(|media_type| regex::Regex::new(&format!("(?i)^(?:{media_type})$")))
+        self.content_type
+            .as_ref()
+            .map(|media_type| regex::Regex::new(&format!("(?i)^(?:{media_type})$")))
     }
 }
 
@@ -377,14 +420,19 @@ impl Names {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Key {
+    #[schemars(length(min = 1))]
     pub name: String,
+    #[schemars(length(min = 1))]
     pub key: Option<Secret>,
     /// The key's SHA-256 in hex, in place of `key`.
+    #[schemars(length(min = 1), extend("writeOnly" = true))]
     pub key_sha256: Option<String>,
     /// The targets that this key may reach by any route; by default all.
     pub models: Option<Vec<String>>,
     /// With `burst`, overrides `rate_limit.per_key`.
+    #[schemars(range(min = 1))]
     pub requests_per_minute: Option<u32>,
+    #[schemars(range(min = 1))]
     pub burst: Option<u32>,
 }
 
@@ -399,8 +447,10 @@ pub struct RateLimit {
 #[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rate {
+    #[schemars(range(min = 1))]
     pub requests_per_minute: u32,
     /// The requests that may come at once; by default, a minute's worth.
+    #[schemars(range(min = 1))]
     pub burst: Option<u32>,
 }
 
@@ -410,7 +460,9 @@ pub struct Cache {
     pub enabled: bool,
     pub r#type: CacheType,
     pub redis: Option<Redis>,
+    #[schemars(range(min = 1, max = YEAR_MS / 1000))]
     pub ttl_seconds: u64,
+    #[schemars(range(min = 1, max = TERABYTE_MB))]
     pub max_size_mb: u64,
     pub scope: CacheScope,
 }
@@ -452,6 +504,7 @@ pub struct Redis {
     pub password: Option<Secret>,
     pub db: Option<u32>,
     /// The most connections to open.
+    #[schemars(range(min = 1, max = 1024))]
     pub pool_size: usize,
 }
 
@@ -464,6 +517,7 @@ impl Default for Redis {
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Plugin {
+    #[schemars(length(min = 1))]
     pub path: PathBuf,
     /// Refuses a file with any other SHA-256.
     pub sha256: Option<String>,
@@ -471,9 +525,11 @@ pub struct Plugin {
     pub options: Options,
     /// The most memory of one instance.
     #[serde(default = "plugin_memory_mb")]
+    #[schemars(range(min = 1, max = 4096))]
     pub memory_mb: usize,
     /// The longest call.
     #[serde(default = "one_second")]
+    #[schemars(range(min = 1, max = YEAR_MS))]
     pub timeout_ms: u64,
 }
 

@@ -1,0 +1,166 @@
+//! Renders problems with the file, line and key that each is about.
+
+use std::fmt;
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use toml::de::DeValue;
+
+use super::excerpt::{Excerpt, Redactions};
+use super::expand::Environment;
+use super::problem::Focus;
+use super::{Problem, Source, Step};
+
+/// Further problems are only counted.
+pub(super) const MAX_SHOWN: usize = 50;
+
+/// Diagnostics as plain text. It holds no secret.
+#[derive(Clone)]
+pub struct Report(String);
+
+impl Report {
+    pub(super) fn without_source(message: &str, help: Option<&str>) -> Self {
+        let group = Group::with_title(Level::ERROR.primary_title(message));
+        Self(
+            Renderer::plain().render(&[group.elements(help.map(|help| Level::HELP.message(help)))]),
+        )
+    }
+
+    pub(super) fn of_syntax(source: &Source, errors: &[toml::de::Error]) -> Self {
+        let mut errors: Vec<_> =
+            errors.iter().take(MAX_SHOWN).map(|error| (error.span(), error.message())).collect();
+        errors.sort_by_key(|(span, _)| span.as_ref().map(|span| span.start));
+        let mut lines: Vec<_> = errors
+            .into_iter()
+            .map(|(span, message)| {
+                (span.map(|span| Excerpt::of_broken_line(source.text(), span)), message)
+            })
+            .collect();
+        // Later errors on a line follow from its first.
+        lines.dedup_by_key(|(excerpt, _)| excerpt.as_ref().map(|excerpt| excerpt.line_number));
+        let blocks = lines.into_iter().map(|(excerpt, message)| {
+            let help = message
+                .contains("escape")
+                .then_some("between single quotes, a backslash needs no escaping");
+            render(source, Level::ERROR, &format!("invalid TOML: {message}"), excerpt, help)
+        });
+        Self(blocks.collect::<Vec<_>>().join("\n\n"))
+    }
+
+    pub(super) fn of_problems(
+        source: &Source,
+        document: &DeValue,
+        problems: &[Problem],
+        environment: Environment,
+    ) -> Self {
+        let redactions = Redactions::new(document, environment);
+        let mut located: Vec<_> = problems
+            .iter()
+            .map(|problem| (problem, locate(source.text(), document, problem)))
+            .collect();
+        located.sort_by_key(|(problem, span)| {
+            (!problem.is_error(), span.as_ref().map(|span| span.start))
+        });
+        let shown = located.into_iter().take(MAX_SHOWN).map(|(problem, span)| {
+            let level = if problem.is_error() { Level::ERROR } else { Level::WARNING };
+            let separator = if problem.key.steps().is_empty() { "" } else { ": " };
+            let title = format!(
+                "{}{separator}{}",
+                problem.key,
+                redactions.scrubber.scrub(&problem.message)
+            );
+            let help = problem.help.as_deref().map(|help| redactions.scrubber.scrub(help));
+            render(
+                source,
+                level,
+                &title,
+                span.map(|span| redactions.excerpt(source.text(), span)),
+                help.as_deref(),
+            )
+        });
+        let rest = (problems.len() > MAX_SHOWN)
+            .then(|| format!("and {} more", problems.len() - MAX_SHOWN));
+        Self(shown.chain(rest).collect::<Vec<_>>().join("\n\n"))
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+impl fmt::Debug for Report {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, out)
+    }
+}
+
+impl std::error::Error for Report {}
+
+fn render(
+    source: &Source,
+    level: Level,
+    title: &str,
+    excerpt: Option<Excerpt>,
+    help: Option<&str>,
+) -> String {
+    let path = source.path().display().to_string();
+    let group = Group::with_title(level.primary_title(title));
+    let group = match excerpt {
+        Some(Excerpt { line, line_number, marked }) => group.element(
+            Snippet::source(line)
+                .line_start(line_number)
+                .path(path)
+                .annotation(AnnotationKind::Primary.span(marked)),
+        ),
+        None => group.element(Origin::path(path)),
+    };
+    // The renderer cleans titles and source lines, but not help.
+    let help = help.map(|help| Level::HELP.message(help.replace(char::is_control, " ")));
+    Renderer::plain().render(&[group.elements(help)])
+}
+
+/// The bytes of the problem's key, or of its nearest ancestor that is in the file.
+fn locate(text: &str, document: &DeValue, problem: &Problem) -> Option<Range<usize>> {
+    let (mut value, mut value_span, mut key_span) = (document, None, None);
+    for step in problem.key.steps() {
+        let child = match (step, value) {
+            (Step::Name(name), DeValue::Table(table)) => {
+                table.get_key_value(name.as_str()).map(|(key, child)| (key.span(), child))
+            }
+            (Step::Index(index), DeValue::Array(items)) => {
+                items.get(*index).map(|child| (child.span(), child))
+            }
+            // A lone value is read as a list of one.
+            (Step::Index(0), _) => continue,
+            _ => None,
+        };
+        let Some((span, child)) = child else { return value_span };
+        (value, value_span, key_span) = (child.get_ref(), Some(child.span()), Some(span));
+    }
+    match &problem.focus {
+        Focus::Key => key_span,
+        Focus::Value => value_span,
+        Focus::Within(bytes) => {
+            value_span.map(|span| narrow(text, value, &span, bytes).unwrap_or(span))
+        }
+    }
+}
+
+/// Maps bytes of a decoded string to the file, if the string is written there as it reads.
+fn narrow(
+    text: &str,
+    value: &DeValue,
+    span: &Range<usize>,
+    bytes: &Range<usize>,
+) -> Option<Range<usize>> {
+    let decoded = value.as_str().filter(|decoded| !decoded.contains("${"))?;
+    decoded.get(bytes.clone())?;
+    let written = text.get(span.clone())?;
+    let quotes = if written.starts_with("'''") || written.starts_with(r#"""""#) { 3 } else { 1 };
+    let inner = written.get(quotes..written.len().checked_sub(quotes)?)?;
+    let skipped = inner.strip_suffix(decoded).filter(|skipped| skipped.trim().is_empty())?;
+    let start = span.start + quotes + skipped.len();
+    Some(start + bytes.start..start + bytes.end)
+}

@@ -1,0 +1,74 @@
+//! Credentials: holding them, and keeping them out of text.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub(super) const HIDDEN: &str = "[hidden]";
+
+/// A value that only might be a credential is taken for one from this length on.
+pub(super) const SHORTEST_LIKELY_SECRET: usize = 8;
+
+#[derive(Clone, PartialEq, Eq, Deserialize, JsonSchema)]
+#[schemars(extend("writeOnly" = true))]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<String> for Secret {
+    fn from(value: String) -> Self {
+        Self(value)
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(HIDDEN)
+    }
+}
+
+/// Whether a name of the user's choosing suggests that its value is a credential.
+pub(super) fn sounds_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase().replace("tokens", "");
+    ["key", "token", "secret", "pass", "pwd", "auth", "bearer", "credential", "sig"]
+        .iter()
+        .any(|word| name.contains(word))
+}
+
+/// Replaces known secrets with `[hidden]`, in time linear in the text.
+#[derive(Default)]
+pub struct Scrubber(Option<AhoCorasick>);
+
+impl Scrubber {
+    pub fn new<'a>(secrets: impl IntoIterator<Item = &'a String>) -> Self {
+        let mut spellings = Vec::new();
+        for secret in secrets.into_iter().filter(|secret| !secret.is_empty()) {
+            // Errors often quote values with `{:?}`.
+            let quoted = format!("{secret:?}");
+            let escaped = &quoted[1..quoted.len() - 1];
+            spellings.extend((escaped != secret).then(|| escaped.to_owned()));
+            spellings.push(secret.clone());
+        }
+        // Building fails only past two billion bytes of patterns.
+        Self(AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(spellings).ok())
+    }
+
+    pub fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let Some(finder) = self.0.as_ref().filter(|finder| finder.is_match(text)) else {
+            return text.into();
+        };
+        let mut clean = String::with_capacity(text.len());
+        finder.replace_all_with(text, &mut clean, |_, _, clean| {
+            clean.push_str(HIDDEN);
+            true
+        });
+        clean.into()
+    }
+}

@@ -1,0 +1,158 @@
+//! A config file's text, and the steps from it to a `Config`.
+
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value;
+use toml::de::{DeTable, DeValue};
+
+use super::convert::convert;
+use super::expand::Environment;
+use super::{Config, KeyPath, Problem, Report, checks};
+
+/// Far above any real config; stops `--config` from reading a device or a model file to its end.
+const MAX_FILE_MB: u64 = 32;
+
+#[derive(Clone)]
+pub struct Source {
+    path: PathBuf,
+    text: Arc<str>,
+}
+
+impl Source {
+    pub fn new(path: PathBuf, text: String) -> Self {
+        Self { path, text: text.strip_prefix('\u{feff}').unwrap_or(&text).into() }
+    }
+
+    pub fn read(path: &Path) -> Result<Self, Report> {
+        let shown = path.display();
+        let mut bytes = Vec::new();
+        let read = std::fs::File::open(path)
+            .and_then(|file| file.take((MAX_FILE_MB << 20) + 1).read_to_end(&mut bytes));
+        let (message, help) = match (read, String::from_utf8(bytes)) {
+            (Err(error), _) if error.kind() == ErrorKind::NotFound => (
+                format!("there is no config file at {shown}"),
+                Some(
+                    "name one with `--config FILE`, or run `agentrouter demo` to try the gateway without one",
+                ),
+            ),
+            (Err(error), _) => (format!("cannot read {shown}: {error}"), None),
+            (Ok(size), _) if size as u64 > MAX_FILE_MB << 20 => {
+                (format!("{shown} is over {MAX_FILE_MB} MB"), None)
+            }
+            (Ok(_), Ok(text)) => return Ok(Self::new(path.to_owned(), text)),
+            (Ok(_), Err(error)) => (
+                format!("{shown} is not UTF-8: {}", encoding_fault(&error)),
+                Some("save it as UTF-8"),
+            ),
+        };
+        Err(Report::without_source(&message, help))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The text, without a byte order mark.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The config and the warnings about it, or all of its errors.
+    pub fn load(&self) -> Result<(Config, Vec<Problem>), Report> {
+        self.load_in(&|name| std::env::var(name))
+    }
+
+    pub fn report(&self, problems: &[Problem]) -> Report {
+        match self.parse() {
+            Ok(document) => {
+                Report::of_problems(self, &document, problems, &|name| std::env::var(name))
+            }
+            Err(report) => report,
+        }
+    }
+
+    pub(super) fn load_in(
+        &self,
+        environment: Environment,
+    ) -> Result<(Config, Vec<Problem>), Report> {
+        let document = self.parse()?;
+        let converted = convert(&document, environment);
+        let (mut json, mut problems) = (converted.json, converted.problems);
+        inherit_policies(&mut json);
+        match serde_json::from_value::<Config>(json) {
+            Ok(mut config) => {
+                self.normalize(&mut config);
+                problems.extend(checks::check(&config, &converted.doubtful));
+                if !problems.iter().any(Problem::is_error) {
+                    return Ok((config, problems));
+                }
+            }
+            Err(error) => problems.push(Problem::error(KeyPath::default(), error.to_string())),
+        }
+        problems.retain(Problem::is_error);
+        Err(Report::of_problems(self, &document, &problems, environment))
+    }
+
+    fn parse(&self) -> Result<DeValue<'_>, Report> {
+        let (table, errors) = DeTable::parse_recoverable(&self.text);
+        if errors.is_empty() {
+            Ok(DeValue::Table(table.into_inner()))
+        } else {
+            Err(Report::of_syntax(self, &errors))
+        }
+    }
+
+    /// Gives values that have several spellings the one that the gateway compares with.
+    fn normalize(&self, config: &mut Config) {
+        let folder = self.path.parent().unwrap_or(Path::new(""));
+        let paths = (config.server.tls.iter_mut().flat_map(|tls| [&mut tls.cert, &mut tls.key]))
+            .chain([&mut config.server.data_dir])
+            .chain(&mut config.log.file)
+            .chain(config.plugins.values_mut().map(|plugin| &mut plugin.path));
+        for path in paths {
+            *path = match (path.strip_prefix("~"), dirs::home_dir()) {
+                (Ok(rest), Some(home)) => home.join(rest),
+                _ => folder.join(&path),
+            };
+        }
+        for method in
+            config.routing_rules.iter_mut().filter_map(|rule| rule.r#match.method.as_mut())
+        {
+            method.make_ascii_uppercase();
+        }
+        let pins = config.plugins.values_mut().map(|plugin| &mut plugin.sha256);
+        for digest in config.keys.iter_mut().map(|key| &mut key.key_sha256).chain(pins).flatten() {
+            digest.make_ascii_lowercase();
+        }
+        for origin in &mut config.server.cors_origins {
+            let lower = origin.trim_end_matches('/').to_ascii_lowercase();
+            let default_port = if lower.starts_with("https:") { ":443" } else { ":80" };
+            *origin = lower.strip_suffix(default_port).unwrap_or(&lower).to_owned();
+        }
+    }
+}
+
+/// Fills each model's policies from the global tables, key by key.
+fn inherit_policies(config: &mut Value) {
+    for policy in ["retry", "circuit_breaker", "queue"] {
+        let Some(global) = config[policy].as_object().cloned() else { continue };
+        for model in
+            config.get_mut("model_list").and_then(Value::as_array_mut).into_iter().flatten()
+        {
+            let mut merged = global.clone();
+            merged.extend(model[policy].as_object().cloned().unwrap_or_default());
+            model[policy] = merged.into();
+        }
+    }
+}
+
+fn encoding_fault(error: &std::string::FromUtf8Error) -> String {
+    let bytes = error.as_bytes();
+    if bytes.starts_with(&[0xff, 0xfe]) || bytes.starts_with(&[0xfe, 0xff]) {
+        return "it is UTF-16".to_owned();
+    }
+    let line = 1 + memchr::memchr_iter(b'\n', &bytes[..error.utf8_error().valid_up_to()]).count();
+    format!("line {line} is in another encoding")
+}

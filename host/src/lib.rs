@@ -1,0 +1,4 @@
+//! The AgentRouter gateway.
+
+pub mod config;
+pub mod telemetry;

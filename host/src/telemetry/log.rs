@@ -1,0 +1,166 @@
+//! The log. A request only queues its fields; one thread scrubs, formats and writes them.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use anyhow::Context as _;
+use arc_swap::ArcSwap;
+use parking_lot::{Mutex, RwLock};
+use tracing::level_filters::LevelFilter;
+use tracing::{Event, Metadata, Subscriber};
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+
+use super::log_queue::LogQueue;
+use super::log_record::Record;
+use super::rotation::LogFile;
+use crate::config::{self, LogFormat, LogLevel, Scrubber};
+
+/// Seconds of a busy gateway's lines: enough to ride out a disk's stall.
+const QUEUE_BYTES: usize = 16 << 20;
+/// A stuck disk or pipe must not keep the process from exiting.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Installs the global subscriber. It logs events; spans are ignored.
+pub fn start(config: &config::Log) -> anyhow::Result<Logger> {
+    let output: Box<dyn Write + Send> = match &config.file {
+        Some(path) => {
+            let file = LogFile::open(path, config);
+            Box::new(file.with_context(|| format!("cannot write the log file {}", path.display()))?)
+        }
+        None => Box::new(io::stderr()),
+    };
+    let logger =
+        Logger::new(config, output, QUEUE_BYTES).context("cannot start the log's thread")?;
+    tracing::subscriber::set_global_default(logger.subscriber())?;
+    Ok(logger)
+}
+
+/// Dropping it writes out what is queued, and ends the log.
+pub struct Logger {
+    shared: Arc<Shared>,
+    secrets: Mutex<BTreeSet<String>>,
+    /// Disconnects when the writer has finished.
+    finished: Mutex<mpsc::Receiver<()>>,
+}
+
+struct Shared {
+    level: RwLock<LevelFilter>,
+    scrubber: ArcSwap<Scrubber>,
+    queue: LogQueue,
+}
+
+impl Logger {
+    fn new(
+        config: &config::Log,
+        output: Box<dyn Write + Send>,
+        queue_bytes: usize,
+    ) -> io::Result<Self> {
+        let shared = Arc::new(Shared {
+            level: RwLock::new(level_filter(config.level)),
+            scrubber: ArcSwap::default(),
+            queue: LogQueue::new(queue_bytes),
+        });
+        let (running, finished) = mpsc::channel();
+        let (writer, format) = (shared.clone(), config.format);
+        std::thread::Builder::new().name("log".to_owned()).spawn(move || {
+            writer.write_until_closed(output, format);
+            drop(running);
+        })?;
+        Ok(Self { shared, secrets: Mutex::default(), finished: Mutex::new(finished) })
+    }
+
+    fn subscriber(&self) -> impl Subscriber + Send + Sync + use<> {
+        tracing_subscriber::registry().with(Collector(self.shared.clone()))
+    }
+
+    pub fn set_level(&self, level: LogLevel) {
+        *self.shared.level.write() = level_filter(level);
+        // Each call site caches whether it is enabled, so logging never reads the level.
+        tracing::callsite::rebuild_interest_cache();
+    }
+
+    /// Earlier secrets stay hidden too, as requests in flight still use them.
+    pub fn set_secrets(&self, secrets: Vec<String>) {
+        let mut known = self.secrets.lock();
+        known.extend(secrets);
+        self.shared.scrubber.store(Arc::new(Scrubber::new(known.iter())));
+    }
+}
+
+impl Drop for Logger {
+    fn drop(&mut self) {
+        self.shared.queue.close();
+        _ = self.finished.get_mut().recv_timeout(FLUSH_TIMEOUT);
+    }
+}
+
+impl Shared {
+    fn write_until_closed(&self, mut output: Box<dyn Write + Send>, format: LogFormat) {
+        let mut lines = Vec::new();
+        let mut lost = 0;
+        let mut is_failing = false;
+        loop {
+            let batch = self.queue.take();
+            lost += batch.dropped;
+            let notice = (lost > 0).then(|| Record::of_lost_lines(lost));
+            let scrubber = self.scrubber.load_full();
+            lines.clear();
+            for record in batch.records.iter().chain(&notice) {
+                record.write(format, &scrubber, &mut lines);
+            }
+            let result = output.write_all(&lines).and_then(|()| output.flush());
+            if let (Err(error), false) = (&result, is_failing) {
+                _ = writeln!(io::stderr(), "cannot write the log: {error}");
+            }
+            is_failing = result.is_err();
+            lost = if is_failing { lost + batch.records.len() as u64 } else { 0 };
+            if batch.is_last {
+                return;
+            }
+        }
+    }
+}
+
+struct Collector(Arc<Shared>);
+
+impl<S: Subscriber> Layer<S> for Collector {
+    fn register_callsite(
+        &self,
+        metadata: &'static Metadata<'static>,
+    ) -> tracing::subscriber::Interest {
+        use tracing::subscriber::Interest;
+        if self.wants(metadata) { Interest::always() } else { Interest::never() }
+    }
+
+    fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
+        self.wants(metadata)
+    }
+
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        Some(*self.0.level.read())
+    }
+
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        self.0.queue.push(Record::of(event));
+    }
+}
+
+impl Collector {
+    fn wants(&self, metadata: &Metadata<'_>) -> bool {
+        let level = *self.0.level.read();
+        let is_ours = metadata.target().split("::").next() == Some(env!("CARGO_CRATE_NAME"));
+        !metadata.is_span()
+            && *metadata.level() <= if is_ours { level } else { level.min(LevelFilter::WARN) }
+    }
+}
+
+fn level_filter(level: LogLevel) -> LevelFilter {
+    match level {
+        LogLevel::Error => LevelFilter::ERROR,
+        LogLevel::Warn => LevelFilter::WARN,
+        LogLevel::Info => LevelFilter::INFO,
+        LogLevel::Debug => LevelFilter::DEBUG,
+    }
+}

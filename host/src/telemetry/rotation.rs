@@ -1,0 +1,141 @@
+//! A log file that is renamed when it is full, and whose backups are kept by count and by age.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use jiff::civil::DateTime;
+use jiff::{SignedDuration, Timestamp};
+
+use crate::config;
+
+/// Follows the file's name and a dot in a backup's name.
+const STAMP: &str = "%Y%m%dT%H%M%S.%6fZ";
+const TIDY_INTERVAL: Duration = Duration::from_secs(60);
+
+pub(super) struct LogFile {
+    path: PathBuf,
+    file: File,
+    /// `None` only appends.
+    limits: Option<Limits>,
+    tidied: Instant,
+}
+
+#[derive(Clone, Copy)]
+struct Limits {
+    bytes: u64,
+    backups: usize,
+    age: Duration,
+}
+
+impl LogFile {
+    pub(super) fn open(path: &Path, config: &config::Log) -> io::Result<Self> {
+        let file = append_to(path)?;
+        // A device or a pipe, such as /dev/stdout, must never be renamed.
+        let rotates = config.rotation
+            && file.metadata()?.is_file()
+            && !path.starts_with("/dev/stdout")
+            && !path.starts_with("/dev/stderr");
+        let limits = rotates.then(|| Limits {
+            bytes: config.max_size_mb << 20,
+            backups: config.max_backups,
+            age: Duration::from_secs(config.max_age_days * 24 * 3600),
+        });
+        // Through a symlink, it is the real file that rotates.
+        let path = if rotates { path.canonicalize()? } else { path.to_owned() };
+        let mut log = Self { path, file, limits, tidied: Instant::now() };
+        log.remove_old_backups();
+        Ok(log)
+    }
+
+    fn rotate(&mut self) -> io::Result<()> {
+        let mut backup = self.path.clone().into_os_string();
+        backup.push(format!(".{}", Timestamp::now().strftime(STAMP)));
+        match fs::rename(&self.path, backup) {
+            // Someone has moved or deleted the file, which leaves only reopening to do.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            renamed => renamed?,
+        }
+        self.file = append_to(&self.path)?;
+        self.remove_old_backups();
+        Ok(())
+    }
+
+    fn remove_old_backups(&mut self) {
+        self.tidied = Instant::now();
+        let Some(limits) = self.limits else { return };
+        let now = jiff::tz::Offset::UTC.to_datetime(Timestamp::now());
+        let max_age = SignedDuration::try_from(limits.age).unwrap_or(SignedDuration::MAX);
+        for (rank, (made, path)) in self.backups().into_iter().rev().enumerate() {
+            if rank >= limits.backups || now.duration_since(made) > max_age {
+                // A backup that cannot be removed now is tried again next time.
+                _ = fs::remove_file(path);
+            }
+        }
+    }
+
+    /// Oldest first. Only names that `rotate` could have made count.
+    fn backups(&self) -> Vec<(DateTime, PathBuf)> {
+        let prefix = format!("{}.", self.path.file_name().unwrap_or_default().to_string_lossy());
+        let entries = self
+            .path
+            .parent()
+            .and_then(|folder| fs::read_dir(folder).ok())
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut backups: Vec<_> = entries
+            .filter_map(|entry| {
+                let made = DateTime::strptime(
+                    STAMP,
+                    entry.file_name().to_string_lossy().strip_prefix(&prefix)?,
+                );
+                Some((made.ok()?, entry.path()))
+            })
+            .collect();
+        backups.sort();
+        backups
+    }
+}
+
+impl Write for LogFile {
+    /// Takes as many whole lines as fit, so that no line is split between files.
+    fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
+        let Some(limits) = self.limits else { return self.file.write(lines) };
+        let size = self.file.metadata()?.len();
+        let room = usize::try_from(limits.bytes.saturating_sub(size)).unwrap_or(usize::MAX);
+        let end = match memchr::memrchr(b'\n', &lines[..room.min(lines.len())]) {
+            Some(newline) => newline + 1,
+            None if size == 0 => {
+                memchr::memchr(b'\n', lines).map_or(lines.len(), |newline| newline + 1)
+            }
+            None => match self.rotate() {
+                Ok(()) => return self.write(lines),
+                Err(error) => {
+                    // A file that is too long is better than lost lines.
+                    _ = writeln!(
+                        io::stderr(),
+                        "cannot rotate {}, so it will grow: {error}",
+                        self.path.display()
+                    );
+                    self.limits = None;
+                    lines.len()
+                }
+            },
+        };
+        self.file.write_all(&lines[..end]).map(|()| end)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        if self.tidied.elapsed() >= TIDY_INTERVAL {
+            self.remove_old_backups();
+        }
+        self.file.flush()
+    }
+}
+
+fn append_to(path: &Path) -> io::Result<File> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    File::options().create(true).append(true).open(path)
+}
