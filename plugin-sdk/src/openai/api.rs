@@ -7,25 +7,18 @@ pub enum Api {
     Completions,
     Embeddings,
     Responses,
-    /// Anthropic's Messages, which several such servers offer too.
+    /// Anthropic's Messages, which several such servers offer too, and its token counting.
     Messages,
-    /// Comes with `Messages`, and is not listed in `apis`.
-    CountTokens,
 }
 
 impl Api {
     /// Chat precedes completions because its path ends in theirs.
-    pub const ALL: [Self; 6] = [
-        Self::Chat,
-        Self::Completions,
-        Self::Embeddings,
-        Self::Responses,
-        Self::Messages,
-        Self::CountTokens,
-    ];
+    pub const ALL: [Self; 5] =
+        [Self::Chat, Self::Completions, Self::Embeddings, Self::Responses, Self::Messages];
 
     /// Reads [`Request::api`](crate::Request::api).
     pub fn named(name: &str) -> Option<Self> {
+        let name = if name == "count_tokens" { Self::Messages.name() } else { name };
         Self::ALL.into_iter().find(|api| api.name() == name)
     }
 
@@ -36,7 +29,6 @@ impl Api {
             Self::Embeddings => "embeddings",
             Self::Responses => "responses",
             Self::Messages => "messages",
-            Self::CountTokens => "count_tokens",
         }
     }
 
@@ -48,7 +40,6 @@ impl Api {
             Self::Embeddings => "/embeddings",
             Self::Responses => "/responses",
             Self::Messages => "/messages",
-            Self::CountTokens => "/messages/count_tokens",
         }
     }
 

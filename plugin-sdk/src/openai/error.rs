@@ -8,9 +8,10 @@ const BAD_INPUT: &[&str] = &[
     "Failed to parse messages",
     "Failed to parse tools",
     "Failed to load image or audio file",
-    "Invalid url ",
-    "Invalid tool_choice",
-    "JSON schema conversion failed",
+    "Failed to download image",
+    "Failed to tokenize prompt",
+    "Invalid base64 value",
+    "\"prompt\" is required",
 ];
 
 /// ...and these only on a server that lacks a feature, or a template that refuses the turns.
@@ -20,6 +21,8 @@ const MISSING_FEATURE: &[&str] = &[
     "Unsupported param",
     "Jinja Exception",
     "This server does not support",
+    "does not support multimodal",
+    "Only no echo is supported",
     "is too large to process",
 ];
 

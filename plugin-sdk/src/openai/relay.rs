@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::deltas::FAILING_REASONS;
 use super::{Api, LimitField, Rules, responses};
 use crate::json::{RawValue, Text};
-use crate::{Call, Edit, Failure, Relayed, Request, Target, object};
+use crate::{Call, Edit, Failure, Relayed, Request, Target, anthropic, object};
 
 /// Relays a request: sets `model`, clamps the output limit, asks for a stream's usage, and takes
 /// out what only the gateway understands.
@@ -31,26 +31,38 @@ pub fn relay(
             relayed.clamp(target, request, "/max_output_tokens");
             responses::keep_own_reasoning(target, request, &mut relayed.edits)?;
         }
-        Api::Messages => relayed.clamp(target, request, "/max_tokens"),
-        Api::Embeddings | Api::CountTokens => {}
+        Api::Messages => return relay_messages(target, request, relayed.call),
+        Api::Embeddings => {}
     }
     Ok(relayed)
 }
 
+/// Adds what Messages needs to the provider's own call.
+fn relay_messages(target: &Target, request: &Request, call: Call) -> Result<Relayed, Failure> {
+    let (path, query) = call.path.split_at(call.path.find('?').unwrap_or(call.path.len()));
+    let mut relayed = anthropic::relay(target, request, path.to_owned())?;
+    relayed.call.path.push_str(query);
+    relayed.call.headers.extend(call.headers);
+    relayed.call.credential = call.credential;
+    Ok(relayed)
+}
+
 fn limit_chat(target: &Target, request: &Request, rules: &Rules, relayed: &mut Relayed) {
-    const OLD: &str = "/max_tokens";
-    const NEW: &str = "/max_completion_tokens";
-    relayed.clamp(target, request, NEW);
-    if rules.limit_field != LimitField::MaxCompletionTokens {
-        return relayed.clamp(target, request, OLD);
+    let (known, other) = match rules.limit_field {
+        LimitField::MaxCompletionTokens => ("/max_completion_tokens", "/max_tokens"),
+        _ => ("/max_tokens", "/max_completion_tokens"),
+    };
+    relayed.clamp(target, request, known);
+    if matches!(rules.limit_field, LimitField::PreferOlder | LimitField::PreferNewer) {
+        return relayed.clamp(target, request, other);
     }
-    let Some(asked) = request.json(OLD) else { return };
-    relayed.edits.push(Edit::remove(OLD));
-    if request.json(NEW).is_none_or(|limit| limit == "null") {
+    let Some(asked) = request.json(other) else { return };
+    relayed.edits.push(Edit::remove(other));
+    if request.json(known).is_none_or(|limit| limit == "null") {
         let over = |limit: &u32| asked.parse().is_ok_and(|asked: f64| asked > f64::from(*limit));
         let value =
             target.max_output_tokens().filter(over).map_or(asked, |limit| limit.to_string());
-        relayed.edits.push(Edit { pointer: NEW.to_owned(), value: Some(value) });
+        relayed.edits.push(Edit { pointer: known.to_owned(), value: Some(value) });
     }
 }
 

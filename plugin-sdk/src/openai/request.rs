@@ -80,8 +80,8 @@ pub fn chat_body<'a>(
         "stop": stops(chat.stop, rules)?,
     };
     let limit_field = match rules.limit_field {
-        LimitField::MaxTokens => "max_tokens",
-        LimitField::MaxCompletionTokens | LimitField::Either => "max_completion_tokens",
+        LimitField::MaxTokens | LimitField::PreferOlder => "max_tokens",
+        LimitField::MaxCompletionTokens | LimitField::PreferNewer => "max_completion_tokens",
     };
     json.insert(limit_field, clamp_output(target, chat.max_tokens));
     ask_for_stream(&mut json, chat.stream);

@@ -21,14 +21,18 @@ pub struct Rules {
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LimitField {
-    /// Servers that don't know the newer name ignore it, and would run unbounded.
-    #[default]
+    /// The only name that works, so relayed requests are changed to it too.
     MaxTokens,
-    /// `max_tokens` is refused, so it is renamed in relays too.
+    /// Likewise.
     MaxCompletionTokens,
-    /// Translations say `max_completion_tokens`; relays keep the client's choice.
+    /// Translations say `max_tokens`, since a server that ignores the newer name would run
+    /// unbounded. Relays keep the client's choice.
+    #[default]
     #[serde(skip)]
-    Either,
+    PreferOlder,
+    /// Translations say `max_completion_tokens`. Relays keep the client's choice.
+    #[serde(skip)]
+    PreferNewer,
 }
 
 /// What a model makes of `reasoning_effort`.
@@ -59,7 +63,7 @@ pub enum Replay {
 impl Rules {
     /// What OpenAI's service asks of every model.
     pub const OPENAI: Self = Self {
-        limit_field: LimitField::MaxTokens,
+        limit_field: LimitField::PreferOlder,
         max_stops: Some(4),
         reasoning: Reasoning::Optional,
         replay: Replay::Never,
@@ -79,7 +83,7 @@ impl Rules {
             _ => return None,
         };
         let limit_field = match reasoning {
-            Reasoning::Never => LimitField::MaxTokens,
+            Reasoning::Never => LimitField::PreferOlder,
             _ => LimitField::MaxCompletionTokens,
         };
         Some(Self { limit_field, reasoning, ..Self::OPENAI })

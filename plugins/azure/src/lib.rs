@@ -50,7 +50,7 @@ impl Provider for Azure {
         // A deployment's name need not tell its model, and reasoning models refuse `max_tokens`.
         let limit_field = match self.dated_version() {
             Some(date) if date < FIRST_WITH_MAX_COMPLETION_TOKENS => LimitField::MaxTokens,
-            _ => LimitField::Either,
+            _ => LimitField::PreferNewer,
         };
         let rules = Rules::of_openai_model(&target.model())
             .unwrap_or(Rules { limit_field, ..Rules::OPENAI });

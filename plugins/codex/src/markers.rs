@@ -1,0 +1,20 @@
+//! Keeping a client's text from passing for a template's own markers.
+
+/// A marker, cut where a backslash goes to break it.
+pub type Marker = (&'static str, &'static str);
+
+/// Servers turn these into control tokens wherever they appear, whatever the template.
+const CONTROL_TOKENS: &[Marker] =
+    &[("<", "s>"), ("<", "/s>"), ("<", "|im_start|>"), ("<", "|im_end|>"), ("<", "|endoftext|>")];
+
+/// `text` with a backslash in each marker, which leaves it readable.
+pub fn defuse(text: &str, markers: &[Marker]) -> String {
+    markers.iter().chain(CONTROL_TOKENS).fold(text.to_owned(), |text, (head, tail)| {
+        let marker = [*head, *tail].concat();
+        if text.contains(&marker) {
+            text.replace(&marker, &[head, "\\", tail].concat())
+        } else {
+            text
+        }
+    })
+}
