@@ -1,0 +1,63 @@
+# Each target sets up what it needs. Downloads go to .tools/, which is safe to delete.
+
+TOOLS := $(CURDIR)/.tools
+VENV := .tools/venv
+PYTHON_READY := $(VENV)/installed
+MODEL := .tools/smollm2.gguf
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+GUESTS := agentrouter-sdk $(addprefix plugin-,$(notdir $(wildcard plugins/*)))
+
+# Debian keeps nginx outside an ordinary user's PATH.
+export PATH := $(PATH):/usr/sbin
+
+.PHONY: run test lint bench test-real release wasm-target
+.DELETE_ON_ERROR:
+
+run: release
+	"$(TARGET)/release/agentrouter" $(if $(wildcard config.toml),--config config.toml,demo)
+
+test: wasm-target $(PYTHON_READY)
+	scripts/require redis-server
+	cargo build --workspace --bins --locked
+	cargo test --workspace --locked
+	AGENTROUTER_BIN="$(TARGET)/debug/agentrouter" $(VENV)/bin/pytest tests/python/sdk
+
+lint: wasm-target $(PYTHON_READY)
+	@cargo fmt --version >/dev/null 2>&1 || rustup component add rustfmt
+	@cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo clippy $(addprefix -p ,$(GUESTS)) --target wasm32-wasip2 --locked -- -D warnings
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+
+# Options go in ARGS: make bench ARGS=--help
+bench: release
+	scripts/require nginx
+	cargo build --release --locked -p agentrouter-tests --bin bench
+	"$(TARGET)/release/bench" --nginx "$$(command -v nginx)" $(ARGS)
+
+# Tests the release binary, unless AGENTROUTER_BIN names another.
+test-real: .tools/llama.cpp/installed .tools/ollama/installed $(MODEL) $(PYTHON_READY) $(if $(AGENTROUTER_BIN),,release)
+	AGENTROUTER_BIN="$(or $(AGENTROUTER_BIN),$(TARGET)/release/agentrouter)" $(VENV)/bin/pytest tests/python/real $(ARGS)
+
+release: wasm-target
+	cargo build --release --locked
+
+wasm-target:
+	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2
+
+$(PYTHON_READY): tests/python/requirements.txt
+	scripts/make-venv $(VENV) $<
+	touch $@
+
+.tools/llama.cpp/installed: PACKAGE := llama.cpp=9222=cpu*
+.tools/ollama/installed: PACKAGE := ollama=0.24.0=cpu*
+.tools/llama.cpp/installed .tools/ollama/installed:
+	@command -v micromamba >/dev/null || { echo "make test-real needs micromamba to install llama.cpp and Ollama: see https://mamba.readthedocs.io" >&2; exit 1; }
+	micromamba create --yes --quiet --root-prefix "$(TOOLS)/mamba" --prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge '$(PACKAGE)'
+	touch $@
+
+$(MODEL): scripts/fetch_model.py | $(PYTHON_READY)
+	$(VENV)/bin/python $< HuggingFaceTB/SmolLM2-135M-Instruct .tools/smollm2 $@
