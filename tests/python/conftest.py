@@ -1,0 +1,30 @@
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from harness.gateway import Gateway, run_gateway
+
+
+@pytest.fixture(scope="session", autouse=True)
+def empty_environment(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    """The SDKs would otherwise pick up the user's keys, base URLs and proxies."""
+    with mock.patch.dict(os.environ, {"HOME": str(tmp_path_factory.mktemp("home"))}, clear=True):
+        yield
+
+
+@pytest.fixture(scope="session")
+def data_dir(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """Shared by all gateways, so that each plugin is compiled once."""
+    return tmp_path_factory.mktemp("data")
+
+
+@pytest.fixture(scope="module")
+def gateway(
+    config: str, data_dir: Path, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Gateway]:
+    """A gateway for the module, serving the TOML that the module's `config` fixture returns."""
+    with run_gateway(config, tmp_path_factory.mktemp("gateway"), data_dir) as running:
+        yield running

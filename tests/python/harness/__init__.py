@@ -1,0 +1,1 @@
+"""Starts the gateway and the servers behind it for the Python tests."""
