@@ -34,6 +34,7 @@ pub mod anthropic;
 #[doc(hidden)]
 pub mod bindings;
 mod call;
+pub mod client;
 mod failure;
 pub mod json;
 #[cfg(not(target_arch = "wasm32"))]

@@ -1,0 +1,58 @@
+use crate::pivot::{Content, Message, Part, Role};
+
+/// Builds the pivot's messages in the order that providers demand: all that the assistant did in
+/// one turn is one message, and the results of its calls come straight after it.
+#[derive(Debug, Default)]
+pub struct Conversation<'a> {
+    messages: Vec<Message<'a>>,
+    /// The position of the assistant's latest message.
+    turn: Option<usize>,
+    /// What others said since the assistant's calls. It goes after their results.
+    waiting: Vec<Message<'a>>,
+}
+
+impl<'a> Conversation<'a> {
+    /// Adds content, leaving out empty texts.
+    pub fn say(&mut self, role: Role, mut parts: Vec<Part<'a>>) {
+        parts.retain(has_content);
+        let made_calls = self.turn.is_some_and(|turn| !self.messages[turn].tool_calls.is_empty());
+        match role {
+            _ if parts.is_empty() => {}
+            Role::Assistant => self.assistant().content.append(&mut parts),
+            _ if made_calls => self.waiting.push(Message::new(role, parts)),
+            _ => self.messages.push(Message::new(role, parts)),
+        }
+    }
+
+    /// The assistant's message for the current turn.
+    pub fn assistant(&mut self) -> &mut Message<'a> {
+        self.messages.append(&mut self.waiting);
+        if self.messages.last().is_none_or(|last| last.role != Role::Assistant) {
+            self.messages.push(Message::new(Role::Assistant, Vec::new()));
+        }
+        let turn = self.messages.len() - 1;
+        self.turn = Some(turn);
+        &mut self.messages[turn]
+    }
+
+    pub fn tool_result(&mut self, call_id: String, mut parts: Vec<Part<'a>>, is_error: bool) {
+        parts.retain(has_content);
+        let message = Message::new(Role::Tool, parts);
+        self.messages.push(Message { tool_call_id: Some(call_id), is_error, ..message });
+    }
+
+    /// Leaves out turns that were cut off while reasoning: providers refuse an empty message.
+    pub fn into_messages(mut self) -> Vec<Message<'a>> {
+        self.messages.append(&mut self.waiting);
+        self.messages.retain(|message| {
+            message.role == Role::Tool
+                || !message.content.is_empty()
+                || !message.tool_calls.is_empty()
+        });
+        self.messages
+    }
+}
+
+fn has_content(part: &Part) -> bool {
+    !matches!(&part.content, Content::Text(text) if text.is_empty())
+}
