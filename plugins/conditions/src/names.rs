@@ -1,0 +1,51 @@
+//! Every name that a condition can use. A new one needs only a row here.
+
+use agentrouter_sdk::{ModelState, Request};
+
+use crate::check::{Type, Values};
+use crate::value::Value;
+
+pub enum Meaning {
+    Value(Type, fn(&Request) -> Value),
+    /// Takes a name in brackets, and gives text.
+    Table(fn(&Request, &str) -> Option<String>),
+    /// Short for an expression.
+    Alias(&'static str),
+    /// Takes a model's name in brackets, and then one of [`MODEL_FIELDS`].
+    Models,
+}
+
+/// Tests on this name are run by the gateway, which saves copying the body.
+pub const BODY: &str = "request.body";
+
+const APIS: &[&str] =
+    &["chat", "completions", "embeddings", "responses", "messages", "count_tokens", "http"];
+
+const TEXT: Type = Type::Text(Values::Any);
+const NUMBER: Type = Type::Number(Values::Any);
+
+pub const NAMES: &[(&str, Meaning)] = &[
+    ("request.api", Meaning::Value(Type::Text(Values::OneOf(APIS)), |r| r.api().into())),
+    (BODY, Meaning::Value(TEXT, |r| r.body().into())),
+    ("request.has_images", Meaning::Value(Type::Bool, |r| r.has_images().into())),
+    ("request.has_tools", Meaning::Value(Type::Bool, |r| r.has_tools().into())),
+    ("request.headers", Meaning::Table(Request::header)),
+    ("request.key", Meaning::Value(TEXT, |r| r.key().into())),
+    ("request.method", Meaning::Value(Type::Text(Values::UpperCase), |r| r.method().into())),
+    ("request.model", Meaning::Value(TEXT, |r| r.model().into())),
+    ("request.path", Meaning::Value(TEXT, |r| r.path().into())),
+    ("request.query", Meaning::Table(Request::query)),
+    ("request.text", Meaning::Value(TEXT, |r| r.text().into())),
+    ("request.tokens", Meaning::Value(NUMBER, |r| r.tokens().into())),
+    ("input_length", Meaning::Alias("len(request.text)")),
+    ("models", Meaning::Models),
+];
+
+type ModelField = (&'static str, Type, fn(ModelState) -> Value);
+
+pub const MODEL_FIELDS: &[ModelField] = &[
+    ("healthy", Type::Bool, |state| state.healthy.into()),
+    ("in_flight", NUMBER, |state| state.in_flight.into()),
+    ("latency_ms", NUMBER, |state| state.latency_ms.into()),
+    ("error_rate", Type::Number(Values::Share), |state| state.error_rate.into()),
+];
