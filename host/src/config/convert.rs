@@ -103,10 +103,12 @@ impl Converter<'_> {
         for (name, value) in table {
             let name: &str = name.get_ref();
             if let Some(shape) = fields.get(name) {
+                let known = self.problems.len();
                 let value = self.value(value.get_ref(), shape, &key.join(name));
+                let is_empty = value == "" && self.problems.len() == known;
                 // `${VAR:-}` is how a credential is made optional.
-                let is_unset = value == ""
-                    && matches!(shape, Shape::Text { secret: true, may_be_empty: true });
+                let is_unset =
+                    is_empty && matches!(shape, Shape::Text { secret: true, may_be_empty: true });
                 if !is_unset || required.iter().any(|field| field == name) {
                     json.insert(name.to_owned(), value);
                 }

@@ -157,6 +157,9 @@ impl Survey<'_> {
             DeValue::Table(table) => {
                 for (key, child) in table {
                     self.tokens.push(key.span());
+                    if name == "headers" && key.get_ref().contains(':') {
+                        self.hidden.push(key.span());
+                    }
                     let field = shape.and_then(|shape| shape.field(key.get_ref()));
                     let is_free = matches!(field, None | Some(Shape::Any));
                     self.visit(

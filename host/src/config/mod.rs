@@ -14,6 +14,8 @@ mod secret;
 mod shape;
 mod source;
 mod suggest;
+#[cfg(test)]
+mod tests;
 
 pub use endpoint::Endpoint;
 pub use problem::{KeyPath, Problem, Step};

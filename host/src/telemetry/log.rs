@@ -164,3 +164,108 @@ fn level_filter(level: LogLevel) -> LevelFilter {
         LogLevel::Debug => LevelFilter::DEBUG,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tracing::{debug, info, warn};
+
+    use super::*;
+
+    /// Holding its lock stalls the writer, as a slow disk would.
+    #[derive(Clone, Default)]
+    struct Disk(Arc<Mutex<Vec<u8>>>);
+
+    impl Write for Disk {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0.lock().write(bytes)
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    fn capture(
+        format: LogFormat,
+        queue_bytes: usize,
+        run: impl FnOnce(&Logger, &Disk),
+    ) -> Vec<String> {
+        // The highest enabled level is global to the process.
+        static ALONE: Mutex<()> = Mutex::new(());
+        let _alone = ALONE.lock();
+        let disk = Disk::default();
+        let config = config::Log { format, ..Default::default() };
+        let logger = Logger::new(&config, Box::new(disk.clone()), queue_bytes).unwrap();
+        tracing::subscriber::with_default(logger.subscriber(), || run(&logger, &disk));
+        drop(logger);
+        let written = String::from_utf8(disk.0.lock().clone()).unwrap();
+        let after_time =
+            |line: &str| line.split_once("Z ").map_or(line, |(_, rest)| rest).to_owned();
+        written.lines().map(after_time).collect()
+    }
+
+    fn log_awkward_text(logger: &Logger, _: &Disk) {
+        logger.set_secrets(vec!["old-key".to_owned()]);
+        logger.set_secrets(vec!["pa\"ss".to_owned(), "200".to_owned()]);
+        info!(model = "a\" b=\u{1b}\u{2028}", status = 200, key = ?"pa\"ss", rule = "r", "hi\r\nERROR old-key");
+    }
+
+    #[test]
+    fn text_cannot_be_forged_and_holds_no_secret() {
+        let expected = r#"INFO  hi\r\nERROR [hidden] model="a\" b=\u001b\u2028" status=200 key="\"[hidden]\"" rule=r"#;
+        assert_eq!(capture(LogFormat::Text, QUEUE_BYTES, log_awkward_text), [expected]);
+    }
+
+    #[test]
+    fn json_keeps_its_values_and_types() {
+        let lines = capture(LogFormat::Json, QUEUE_BYTES, log_awkward_text);
+        let mut line: serde_json::Map<_, _> = serde_json::from_str(&lines.concat()).unwrap();
+        line.remove("timestamp").unwrap().as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+        let expected = serde_json::json!({
+            "level": "INFO", "message": "hi\r\nERROR [hidden]", "model": "a\" b=\u{1b}\u{2028}",
+            "status": 200, "key": "\"[hidden]\"", "rule": "r",
+        });
+        assert_eq!(serde_json::Value::Object(line), expected);
+    }
+
+    #[test]
+    fn the_level_changes_and_dependencies_stay_at_warn() {
+        let lines = capture(LogFormat::Text, QUEUE_BYTES, |logger, _| {
+            for level in [LogLevel::Info, LogLevel::Debug, LogLevel::Error] {
+                logger.set_level(level);
+                debug!("ours");
+                info!(target: "hyper", "theirs");
+                warn!(target: "hyper", "theirs");
+            }
+        });
+        assert_eq!(lines, ["WARN  theirs", "DEBUG ours", "WARN  theirs"]);
+    }
+
+    #[test]
+    fn a_stalled_disk_blocks_nobody_and_losses_are_counted() {
+        let lines = capture(LogFormat::Text, 4096, |_, disk| {
+            let _stalled = disk.0.lock();
+            (0..1000).for_each(|_| info!("request"));
+        });
+        let written = lines.iter().filter(|line| *line == "INFO  request").count();
+        let dropped: usize = lines
+            .iter()
+            .filter_map(|line| line.split_once("dropped=")?.1.parse::<usize>().ok())
+            .sum();
+        assert!(written > 0 && dropped > 0);
+        assert_eq!(written + dropped, 1000);
+    }
+
+    #[test]
+    fn an_unwritable_path_is_named() {
+        let folder = tempfile::tempdir().unwrap();
+        let error =
+            start(&config::Log { file: Some(folder.path().to_owned()), ..Default::default() })
+                .err()
+                .unwrap();
+        assert_eq!(
+            error.to_string(),
+            format!("cannot write the log file {}", folder.path().display())
+        );
+    }
+}

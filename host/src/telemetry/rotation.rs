@@ -32,11 +32,11 @@ struct Limits {
 impl LogFile {
     pub(super) fn open(path: &Path, config: &config::Log) -> io::Result<Self> {
         let file = append_to(path)?;
-        // A device or a pipe, such as /dev/stdout, must never be renamed.
-        let rotates = config.rotation
-            && file.metadata()?.is_file()
-            && !path.starts_with("/dev/stdout")
-            && !path.starts_with("/dev/stderr");
+        // A device, a pipe, or the file that a shell redirected us to must never be renamed.
+        let is_stream = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"]
+            .iter()
+            .any(|stream| path.starts_with(stream));
+        let rotates = config.rotation && !is_stream && file.metadata()?.is_file();
         let limits = rotates.then(|| Limits {
             bytes: config.max_size_mb << 20,
             backups: config.max_backups,
@@ -138,4 +138,67 @@ impl Write for LogFile {
 fn append_to(path: &Path) -> io::Result<File> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     File::options().create(true).append(true).open(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn open(path: &Path, bytes: u64, max_backups: usize) -> LogFile {
+        let mut log =
+            LogFile::open(path, &config::Log { max_backups, ..Default::default() }).unwrap();
+        log.limits.as_mut().unwrap().bytes = bytes;
+        log
+    }
+
+    /// The backups, oldest first, then the file itself.
+    fn contents(log: &LogFile) -> Vec<String> {
+        let paths = log.backups().into_iter().map(|(_, path)| path).chain([log.path.clone()]);
+        paths.map(|path| fs::read_to_string(path).unwrap()).collect()
+    }
+
+    #[test]
+    fn files_hold_whole_lines_within_the_limit() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut log = open(&folder.path().join("new/app.log"), 8, 5);
+        log.write_all(b"one\ntwo\nsix\nlonger than the limit\nten\n").unwrap();
+        assert_eq!(contents(&log), ["one\ntwo\n", "six\n", "longer than the limit\n", "ten\n"]);
+    }
+
+    #[test]
+    fn only_the_newest_backups_stay_across_restarts() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("app.log");
+        open(&path, 2, 2).write_all(b"1\n2\n3\n").unwrap();
+        let mut log = open(&path, 2, 2);
+        log.write_all(b"4\n5\n").unwrap();
+        assert_eq!(contents(&log), ["3\n", "4\n", "5\n"]);
+    }
+
+    #[test]
+    fn old_backups_go_and_other_files_stay() {
+        let folder = tempfile::tempdir().unwrap();
+        let aged = |name: &str, days: i64| {
+            format!(
+                "{name}.{}",
+                (Timestamp::now() - SignedDuration::from_hours(days * 24)).strftime(STAMP)
+            )
+        };
+        let names =
+            [aged("app.log", 8), aged("app.log", 6), aged("other.log", 8), "app.log.1".to_owned()];
+        let paths = names.map(|name| folder.path().join(name));
+        paths.iter().for_each(|path| fs::write(path, "").unwrap());
+        open(&folder.path().join("app.log"), 8, 5);
+        assert_eq!(paths.map(|path| path.exists()), [false, true, true, true]);
+    }
+
+    #[test]
+    fn without_rotation_the_file_only_grows() {
+        let folder = tempfile::tempdir().unwrap();
+        let config = config::Log { rotation: false, max_size_mb: 1, ..Default::default() };
+        let mut log = LogFile::open(&folder.path().join("app.log"), &config).unwrap();
+        let lines = "line\n".repeat(300_000);
+        log.write_all(lines.as_bytes()).unwrap();
+        assert!(contents(&log) == [lines]);
+    }
 }

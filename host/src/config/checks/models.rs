@@ -60,6 +60,15 @@ fn check_urls(model: &Model, key: &KeyPath, problems: &mut Vec<Problem>) {
 fn check_headers(model: &Model, key: &KeyPath, problems: &mut Vec<Problem>) {
     let mut seen = HashSet::new();
     for (name, value) in &model.headers {
+        if name.contains(':') {
+            // Reported on the table, because such a name holds the value too.
+            problems.push(
+                Problem::error(key.clone(), "a header's name holds `:`")
+                    .on_key()
+                    .help(r#"write `Name = "value"`"#),
+            );
+            continue;
+        }
         let fault = match name.parse::<HeaderName>() {
             Err(_) => Some("not a valid header name"),
             Ok(name) if FRAMING_HEADERS.contains(&name.as_str()) => {

@@ -1,0 +1,58 @@
+//! The shape of `config.toml`. Doc comments here become the JSON Schema's descriptions.
+
+mod access;
+mod cache;
+mod model;
+mod plugin;
+mod routing;
+mod server;
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use access::*;
+pub use cache::*;
+pub use model::*;
+pub use plugin::*;
+pub use routing::*;
+pub use server::*;
+
+// Upper bounds keep arithmetic on times and sizes from overflowing.
+const YEAR_MS: u64 = 365 * 24 * 3600 * 1000;
+const TERABYTE_MB: u64 = 1 << 20;
+
+/// Free-form options for a plugin.
+pub type Options = serde_json::Map<String, serde_json::Value>;
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// The listener that clients use.
+    pub server: Server,
+    /// The listener for the console, metrics and the admin API.
+    pub admin: Admin,
+    pub log: Log,
+    /// The upstream models.
+    pub model_list: Vec<Model>,
+    /// Settings for groups of models, by name.
+    pub groups: BTreeMap<String, Group>,
+    /// What to do when every candidate has failed.
+    pub retry: Retry,
+    /// When to stop calling a failing model.
+    pub circuit_breaker: CircuitBreaker,
+    /// How requests wait for a full model.
+    pub queue: Queue,
+    pub routing: Routing,
+    /// The first rule that matches chooses the target.
+    pub routing_rules: Vec<Rule>,
+    /// Client keys. With any, every other caller gets 401.
+    pub keys: Vec<Key>,
+    /// Token buckets; a request must pass all of them.
+    pub rate_limit: RateLimit,
+    /// Reuses replies to identical requests.
+    pub cache: Cache,
+    /// WASM components, by name. A built-in's name replaces it.
+    pub plugins: BTreeMap<String, Plugin>,
+}
