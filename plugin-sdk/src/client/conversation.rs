@@ -1,4 +1,4 @@
-use crate::pivot::{Content, Message, Part, Role};
+use crate::pivot::{Content, Message, Part, ReasoningBlock, Role};
 
 /// Builds the pivot's messages in the order that providers demand: all that the assistant did in
 /// one turn is one message, and the results of its calls come straight after it.
@@ -33,6 +33,14 @@ impl<'a> Conversation<'a> {
         let turn = self.messages.len() - 1;
         self.turn = Some(turn);
         &mut self.messages[turn]
+    }
+
+    /// Adds the assistant's reasoning. An empty signature is how clients echo a missing one.
+    pub fn reason(&mut self, mut block: ReasoningBlock<'a>) {
+        block.signature.take_if(|signature| signature.is_empty());
+        if block.signature.is_some() || !block.text.is_empty() {
+            self.assistant().reasoning.push(block);
+        }
     }
 
     pub fn tool_result(&mut self, call_id: String, mut parts: Vec<Part<'a>>, is_error: bool) {

@@ -13,6 +13,11 @@ impl<'a> Text<'a> {
         Self(Cow::Owned(serde_json::value::to_raw_value(text).expect("a string always serialises")))
     }
 
+    /// `None` unless `raw` is a string. Unlike parsing, this does not read it again.
+    pub fn from_raw(raw: &'a RawValue) -> Option<Self> {
+        raw.get().starts_with('"').then_some(Self(Cow::Borrowed(raw)))
+    }
+
     /// The characters. Half of a surrogate pair, which JavaScript clients can send, becomes U+FFFD.
     pub fn decode(&self) -> Cow<'_, str> {
         if !self.escaped().contains('\\') {
@@ -53,11 +58,7 @@ impl<'a> Text<'a> {
 impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw = <&RawValue>::deserialize(deserializer)?;
-        if raw.get().starts_with('"') {
-            Ok(Self(Cow::Borrowed(raw)))
-        } else {
-            Err(D::Error::custom("expected a string"))
-        }
+        Self::from_raw(raw).ok_or_else(|| D::Error::custom("expected a string"))
     }
 }
 

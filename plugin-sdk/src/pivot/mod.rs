@@ -70,7 +70,8 @@ fn take_stop<'a>(fields: &mut Fields<'a>) -> Result<Vec<Text<'a>>, Failure> {
     })
 }
 
-fn required<T>(value: Option<T>, name: &str) -> Result<T, Failure> {
+/// The value of a field that a request must have.
+pub fn required<T>(value: Option<T>, name: &str) -> Result<T, Failure> {
     value.ok_or_else(|| Failure {
         param: Some(name.to_owned()),
         ..Failure::invalid(format!("`{name}` is required"))

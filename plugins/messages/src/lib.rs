@@ -1,1 +1,59 @@
+//! Anthropic's Messages API.
 
+mod content;
+mod reply;
+mod request;
+#[cfg(test)]
+mod tests;
+
+use agentrouter_sdk::client::{Blocks, push_typed_event};
+use agentrouter_sdk::json::Json;
+use agentrouter_sdk::{Decoded, Dialect, Ending, Event, Failure, Reply, Request, object};
+
+use reply::BlockWriter;
+
+#[derive(Default)]
+pub struct Messages {
+    order: Blocks,
+    writer: BlockWriter,
+}
+
+agentrouter_sdk::dialect!(Messages);
+
+impl Dialect for Messages {
+    type State = ();
+
+    fn decode_request(request: &Request) -> Result<Decoded<()>, Failure> {
+        request::decode(&request.body())
+    }
+
+    fn encode_reply(
+        reply: Reply<()>,
+        events: Vec<Event>,
+        ending: Ending,
+    ) -> Result<String, Failure> {
+        Ok(reply::message(reply, Blocks::collect(events), Some(ending)).write())
+    }
+
+    fn begin_stream(reply: Reply<()>, out: &mut String) -> Self {
+        let message = reply::message(reply, Vec::new(), None);
+        push_typed_event(out, "message_start", object! { "message": message });
+        Self::default()
+    }
+
+    fn encode_event(&mut self, event: Event, out: &mut String) {
+        self.order.push(event, |kind, step| self.writer.write(kind, step, out));
+    }
+
+    fn end_stream(&mut self, Ending { reason, usage }: Ending, out: &mut String) {
+        self.order.finish(|kind, step| self.writer.write(kind, step, out));
+        let delta =
+            object! { "stop_reason": reply::stop_reason(reason), "stop_sequence": Json::Null };
+        push_typed_event(
+            out,
+            "message_delta",
+            object! { "delta": delta, "usage": reply::usage(usage) },
+        );
+        push_typed_event(out, "message_stop", object! {});
+    }
+}

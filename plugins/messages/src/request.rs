@@ -1,0 +1,126 @@
+//! A Messages or `count_tokens` request as the pivot.
+
+use agentrouter_sdk::client::{FlatFormat, Losses};
+use agentrouter_sdk::json::{Count, Fields, RawValue, Text};
+use agentrouter_sdk::pivot::{ChatRequest, Tool, ToolChoice, required};
+use agentrouter_sdk::{Decoded, Failure};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::content::{History, Turn};
+
+const SAME_IN_PIVOT: &[&str] = &["temperature", "top_p", "top_k"];
+
+/// Tools that the client runs, but whose schemas only Anthropic's models know.
+const BUILT_IN_TOOLS: &[&str] = &["bash_", "text_editor_", "computer_", "memory_"];
+
+#[derive(Deserialize)]
+struct Declaration<'a> {
+    #[serde(borrow)]
+    description: Option<Text<'a>>,
+    input_schema: Option<&'a RawValue>,
+    name: Option<String>,
+    r#type: Option<String>,
+    strict: Option<bool>,
+    cache_control: Option<&'a RawValue>,
+    input_examples: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Choice {
+    r#type: String,
+    name: Option<String>,
+    disable_parallel_tool_use: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct Thinking {
+    r#type: String,
+    budget_tokens: Option<Count>,
+}
+
+#[derive(Default, Deserialize)]
+struct OutputConfig<'a> {
+    effort: Option<String>,
+    #[serde(borrow)]
+    format: Option<FlatFormat<'a>>,
+}
+
+pub fn decode(body: &str) -> Result<Decoded<()>, Failure> {
+    let (turns, mut fields) = Fields::split::<Vec<Turn>>(body, "messages")?;
+    let mut losses = Losses::new("messages");
+    let mut history = History::new(&mut losses);
+    history.system(fields.take_raw("system"))?;
+    required(turns, "messages")?.into_iter().try_for_each(|turn| history.turn(turn))?;
+    let mut chat = ChatRequest {
+        messages: history.into_messages(),
+        max_tokens: fields.take("max_tokens")?.map(|Count(count)| count),
+        stop: fields.take("stop_sequences")?.unwrap_or_default(),
+        stream: fields.take("stream")?.unwrap_or(false),
+        ..ChatRequest::default()
+    };
+    for declaration in fields.take::<Vec<_>>("tools")?.unwrap_or_default() {
+        chat.tools.extend(function(declaration, &mut losses)?);
+    }
+    if let Some(choice) = fields.take::<Choice>("tool_choice")? {
+        chat.parallel_tool_calls = choice.disable_parallel_tool_use.map(|disabled| !disabled);
+        chat.tool_choice = Some(tool_choice(choice)?);
+    }
+    let config: OutputConfig = fields.take("output_config")?.unwrap_or_default();
+    if let Some(format) = config.format.or(fields.take("output_format")?) {
+        chat.response_format = format.read(&mut losses)?;
+    }
+    chat.reasoning_effort = config.effort;
+    if let Some(thinking) = fields.take("thinking")? {
+        think(thinking, &mut chat);
+    }
+    if fields.take_raw("container").is_some() {
+        losses.relay_only("`container`", "leave it out");
+    }
+    Ok(losses.finish(chat, fields, SAME_IN_PIVOT, ()))
+}
+
+fn function<'a>(tool: Declaration<'a>, losses: &mut Losses) -> Result<Option<Tool<'a>>, Failure> {
+    match tool.r#type.filter(|kind| kind != "custom") {
+        None if tool.input_examples.is_some() => losses.drop_hint("input_examples"),
+        None => {}
+        Some(kind) if BUILT_IN_TOOLS.iter().any(|prefix| kind.starts_with(prefix)) => {
+            losses.relay_only(
+                format_args!("the tool `{kind}`"),
+                "give it an `input_schema` and no `type`",
+            );
+        }
+        Some(hosted) => {
+            losses.drop_hint(hosted);
+            return Ok(None);
+        }
+    }
+    let Declaration { description, input_schema: parameters, strict, cache_control, .. } = tool;
+    let name = required(tool.name, "tools.name")?;
+    Ok(Some(Tool { name, description, parameters, strict, cache_control }))
+}
+
+fn tool_choice(choice: Choice) -> Result<ToolChoice, Failure> {
+    match choice.r#type.as_str() {
+        "auto" => Ok(ToolChoice::Auto),
+        "any" => Ok(ToolChoice::Required),
+        "none" => Ok(ToolChoice::None),
+        "tool" => required(choice.name, "tool_choice.name").map(ToolChoice::Named),
+        _ => Err(Failure::invalid("`tool_choice.type` must be auto, any, tool or none")),
+    }
+}
+
+/// Most providers take only an effort, so a budget also gives one.
+fn think(thinking: Thinking, chat: &mut ChatRequest) {
+    if thinking.r#type == "disabled" {
+        chat.reasoning_effort = Some("none".to_owned());
+        return;
+    }
+    chat.reasoning_budget = thinking.budget_tokens.map(|Count(budget)| budget);
+    let effort = match chat.reasoning_budget {
+        Some(..4096) => "low",
+        Some(..16384) => "medium",
+        _ => "high",
+    };
+    chat.reasoning_effort.get_or_insert_with(|| effort.to_owned());
+}
