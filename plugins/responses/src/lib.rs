@@ -1,1 +1,67 @@
+//! OpenAI's Responses API.
 
+mod input;
+mod output;
+mod request;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod tools;
+
+use agentrouter_sdk::client::{Blocks, ClientTools};
+use agentrouter_sdk::json::RawValue;
+use agentrouter_sdk::{Decoded, Dialect, Ending, Event, Failure, Reply, Request};
+use serde::{Deserialize, Serialize};
+
+use output::{Item, Response};
+use stream::Writer;
+
+pub struct Responses {
+    order: Blocks,
+    writer: Writer,
+}
+
+agentrouter_sdk::dialect!(Responses);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct State {
+    tools: ClientTools,
+    /// The request's fields that a response repeats.
+    settings: Vec<(String, Box<RawValue>)>,
+}
+
+impl Dialect for Responses {
+    type State = State;
+
+    fn decode_request(request: &Request) -> Result<Decoded<State>, Failure> {
+        request::decode(&request.body())
+    }
+
+    fn encode_reply(
+        reply: Reply<State>,
+        events: Vec<Event>,
+        ending: Ending,
+    ) -> Result<String, Failure> {
+        let mut response = Response::new(reply);
+        let mut blocks = Blocks::collect(events).into_iter().peekable();
+        while let Some(block) = blocks.next() {
+            let item = Item { text: block.text, ..response.next_item(&block.kind) };
+            let status = output::status(blocks.peek().is_none().then_some(ending.reason));
+            response.output.push(item.json(status, block.signature));
+        }
+        Ok(response.json(Some(ending)).write())
+    }
+
+    fn begin_stream(reply: Reply<State>, out: &mut String) -> Self {
+        Self { order: Blocks::default(), writer: Writer::begin(Response::new(reply), out) }
+    }
+
+    fn encode_event(&mut self, event: Event, out: &mut String) {
+        self.order.push(event, |kind, step| self.writer.write(kind, step, None, out));
+    }
+
+    fn end_stream(&mut self, ending: Ending, out: &mut String) {
+        self.order.finish(|kind, step| self.writer.write(kind, step, Some(ending.reason), out));
+        self.writer.end(ending, out);
+    }
+}
