@@ -36,8 +36,8 @@ pub struct Output {
 pub struct Gateway {
     client: Client,
     pub admin: Client,
-    pub setup: Setup,
     process: Child,
+    pub setup: Setup,
 }
 
 impl Setup {
@@ -174,6 +174,11 @@ impl Gateway {
         in_time("the daemon to exit", self.process.wait()).await.unwrap().code()
     }
 
+    /// Kills the daemon if it still runs, and keeps its folder for another start.
+    pub fn into_setup(self) -> Setup {
+        self.setup
+    }
+
     pub fn resident_bytes(&self) -> u64 {
         let statm = fs::read_to_string(format!("/proc/{}/statm", self.process.id().unwrap()));
         let pages: u64 = statm.unwrap().split(' ').nth(1).unwrap().parse().unwrap();
@@ -189,10 +194,10 @@ impl Deref for Gateway {
     }
 }
 
-impl Drop for Gateway {
+impl Drop for Setup {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let log = self.log();
+            let log = read_lossy(&self.path("stderr"));
             let tail = log.ceil_char_boundary(log.len().saturating_sub(20_000));
             eprintln!("---- the gateway's log ----\n{}", &log[tail..]);
         }

@@ -15,25 +15,34 @@
 //! ```
 
 mod api;
+mod blocks;
 mod client;
 mod conversation;
+mod failover;
 mod gateway;
 mod json;
 mod mock;
 mod port;
+mod proxy;
 mod redis;
+mod text;
 mod tls;
 mod wait;
 
 pub use api::{Api, ApiError};
+pub use blocks::{echo_block, fallback_block, key_block, model_block, rule_block};
 pub use client::{Client, Event, RawConnection, Reply, Request, Stream};
 pub use conversation::{
     Answer, Conversation, Message, Reasoning, Role, Stop, Tool, ToolCall, ToolChoice, Usage,
 };
+pub use failover::Failover;
 pub use gateway::{Gateway, Output, Setup};
 pub use mock::{Fault, Gate, Mock, Point, Received, Transport, Turn, UPSTREAM_KEY};
 pub use port::ClosedPort;
+pub use proxy::Proxy;
 pub use redis::Redis;
+pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
+pub use text::assert_mentions;
 pub use tls::{CERTIFICATE, Certificate};
 pub use wait::{eventually, in_time, pause};

@@ -20,6 +20,6 @@ impl ClosedPort {
 
     /// A `[[model_list]]` block for a model that is down.
     pub fn model(&self, name: &str) -> String {
-        crate::mock::model_block(name, "openai", &format!("http://{}", self.addr))
+        crate::model_block(name, "openai", &format!("http://{}", self.addr))
     }
 }

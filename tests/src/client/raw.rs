@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::in_time;
+use crate::{Api, Conversation, in_time};
 
 pub struct RawConnection {
     socket: TcpStream,
@@ -19,6 +19,20 @@ impl RawConnection {
 
     pub async fn write(&mut self, bytes: impl AsRef<[u8]>) {
         in_time("a write", self.socket.write_all(bytes.as_ref())).await.unwrap();
+    }
+
+    /// Sends a chat request, and leaves the reply unread.
+    pub async fn ask(&mut self, conversation: &Conversation) {
+        let body = Api::Chat.write(conversation).to_string();
+        self.write(Self::head(&format!("content-length: {}", body.len())) + &body).await;
+    }
+
+    /// The head of a chat request, with one more header line.
+    pub fn head(line: &str) -> String {
+        format!(
+            "POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\n\
+             content-type: application/json\r\n{line}\r\n\r\n"
+        )
     }
 
     /// Reads up to and including `marker`.

@@ -76,6 +76,13 @@ impl Reply {
         *error
     }
 
+    /// The seconds of `Retry-After`, which must be there.
+    #[track_caller]
+    pub fn retry_after(&self) -> u64 {
+        let Some(seconds) = self.header("retry-after") else { panic!("no Retry-After: {self:?}") };
+        seconds.parse().unwrap()
+    }
+
     /// The `model_list` entry that gave a reply which must be a success.
     #[track_caller]
     pub fn served_by(&self) -> &str {

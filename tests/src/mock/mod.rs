@@ -17,20 +17,21 @@ use tokio::task::JoinHandle;
 
 pub use turn::{Fault, Gate, Point, Turn};
 
-use crate::{Conversation, eventually};
+use crate::{ClosedPort, Conversation, eventually, model_block};
 
 /// The only credential that mocks accept.
 pub const UPSTREAM_KEY: &str = "sk-upstream-0123456789";
 
 /// Answers each request with the next [`once`](Self::once) turn, or else the standing one. A
 /// request that the real provider would refuse gets that provider's error, and uses up no turn.
-/// `/health` answers probes. Dropping the mock drops its connections.
+/// `/health` answers probes. It serves until the test ends, even if this handle is dropped.
 pub struct Mock {
     pub addr: SocketAddr,
     /// Scheme and address.
     pub url: String,
     shared: Shared,
     server: JoinHandle<()>,
+    _port: ClosedPort,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -87,12 +88,12 @@ impl Mock {
     }
 
     pub async fn start_over(transport: Transport) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let addr = listener.local_addr().unwrap();
+        let port = ClosedPort::reserve();
+        let (addr, listener) = (port.addr, TcpListener::bind(port.addr).await.unwrap());
         let scheme = if transport == Transport::Plain { "http" } else { "https" };
         let shared = Shared::default();
         let server = tokio::spawn(server::serve(listener, transport, shared.clone()));
-        Self { addr, url: format!("{scheme}://{addr}"), shared, server }
+        Self { addr, url: format!("{scheme}://{addr}"), shared, server, _port: port }
     }
 
     /// A `[[model_list]]` block for this mock, to which more keys can be appended.
@@ -128,6 +129,12 @@ impl Mock {
     /// Whether `/health` answers 200 or 503.
     pub fn set_healthy(&self, healthy: bool) {
         self.shared.lock().unhealthy = !healthy;
+    }
+
+    /// Drops every connection, and refuses new ones.
+    pub async fn kill(&mut self) {
+        self.server.abort();
+        (&mut self.server).await.unwrap_err();
     }
 
     /// Every request but health probes, in order of arrival.
@@ -174,12 +181,6 @@ impl Mock {
     }
 }
 
-impl Drop for Mock {
-    fn drop(&mut self) {
-        self.server.abort();
-    }
-}
-
 impl Received {
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name).and_then(|value| value.to_str().ok())
@@ -191,11 +192,4 @@ impl Shared {
     fn lock(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-pub(crate) fn model_block(name: &str, model_type: &str, endpoint: &str) -> String {
-    format!(
-        "\n[[model_list]]\nname = '{name}'\nmodel_type = '{model_type}'\n\
-         endpoint = '{endpoint}'\napi_key = '{UPSTREAM_KEY}'\n"
-    )
 }
