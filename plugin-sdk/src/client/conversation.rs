@@ -1,7 +1,9 @@
+use std::collections::BTreeMap;
+
 use crate::pivot::{Content, Message, Part, ReasoningBlock, Role};
 
 /// Builds the pivot's messages in the order that providers demand: all that the assistant did in
-/// one turn is one message, and the results of its calls come straight after it.
+/// one turn is one message, and the results of its calls come straight after it, in order.
 #[derive(Debug, Default)]
 pub struct Conversation<'a> {
     messages: Vec<Message<'a>>,
@@ -57,7 +59,22 @@ impl<'a> Conversation<'a> {
                 || !message.content.is_empty()
                 || !message.tool_calls.is_empty()
         });
+        self.messages.chunk_by_mut(|_, next| next.role == Role::Tool).for_each(order_results);
         self.messages
+    }
+}
+
+/// Agents send results as their tools finish, but some providers pair them with calls by position.
+fn order_results(turn: &mut [Message]) {
+    if let [assistant, results @ ..] = turn
+        && results.len() > 1
+    {
+        let positions: BTreeMap<_, _> =
+            assistant.tool_calls.iter().map(|call| &call.id).zip(0_usize..).collect();
+        results.sort_by_key(|result| {
+            let position = result.tool_call_id.as_ref().and_then(|id| positions.get(id));
+            position.copied().unwrap_or(usize::MAX)
+        });
     }
 }
 

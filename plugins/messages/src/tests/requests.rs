@@ -40,7 +40,7 @@ fn the_billing_line_goes_and_cache_markers_stay() {
 }
 
 #[test]
-fn a_tool_loop_keeps_its_reasoning_and_has_results_straight_after_calls() {
+fn a_tool_loop_keeps_its_reasoning_and_has_results_in_order_straight_after_calls() {
     let (pivot, decoded) = decode(json!({"messages": [
         {"role": "assistant", "content": [
             {"type": "thinking", "thinking": "plan", "signature": ""},
@@ -53,11 +53,11 @@ fn a_tool_loop_keeps_its_reasoning_and_has_results_straight_after_calls() {
         {"role": "system", "content": "note"},
         {"role": "user", "content": [
             {"type": "text", "text": "go on"},
-            {"type": "tool_result", "tool_use_id": "1", "is_error": true},
             {"type": "tool_result", "tool_use_id": "2", "cache_control": {}, "content": [
                 {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AA"}},
                 {"type": "tool_reference", "tool_name": "c"},
             ]},
+            {"type": "tool_result", "tool_use_id": "1", "is_error": true},
         ]},
         {"role": "assistant", "content": [{"type": "thinking", "thinking": "cut off"}]},
     ]}));
