@@ -35,13 +35,17 @@ pub mod anthropic;
 pub mod bindings;
 mod call;
 pub mod client;
+#[cfg(not(target_arch = "wasm32"))]
+mod exchange;
 mod failure;
 pub mod json;
+mod model_version;
 #[cfg(not(target_arch = "wasm32"))]
 mod native_host;
 pub mod openai;
 pub mod pivot;
 mod tool_names;
+mod whole_calls;
 mod worlds;
 
 #[cfg(target_arch = "wasm32")]
@@ -58,7 +62,11 @@ pub use bindings::types::{
     Embedding, Event, Failure, FailureKind, StopReason, ToolArguments, ToolCall, Usage,
 };
 pub use call::{clamp_output, operation_path};
+#[cfg(not(target_arch = "wasm32"))]
+pub use exchange::Exchange;
+pub use model_version::model_version;
 pub use tool_names::{ToolNames, fit_identifier};
+pub use whole_calls::WholeCalls;
 #[doc(hidden)]
 pub use worlds::Exported;
 pub use worlds::adapter::{Adapter, Translation};

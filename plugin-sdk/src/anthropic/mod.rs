@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 
 use crate::json::Count;
-use crate::{Call, Edit, Failure, Relayed, Request, Target, fit_identifier, object};
+use crate::{Call, Edit, Failure, Relayed, Request, Target, fit_identifier, model_version, object};
 
 /// The `anthropic-version` sent when the client names none.
 pub const VERSION: &str = "2023-06-01";
@@ -43,9 +43,11 @@ pub fn relay(target: &Target, request: &Request, mut path: String) -> Result<Rel
         call = call.with_header("anthropic-beta", betas);
     }
     let mut relayed = Relayed::new(target, call);
-    let unclamped = relayed.edits.len();
-    relayed.clamp(target, request, "/max_tokens");
-    let limit = target.max_output_tokens().filter(|_| relayed.edits.len() > unclamped);
+    let limit = output_limit(target).filter(|limit| {
+        let asked = request.json("/max_tokens").and_then(|asked| asked.parse::<f64>().ok());
+        asked.is_some_and(|asked| asked > f64::from(*limit))
+    });
+    relayed.edits.extend(limit.map(|limit| Edit::set("/max_tokens", limit)));
 
     // A malformed field is left for the upstream to explain.
     let thinking = request.json("/thinking").and_then(|json| serde_json::from_str(&json).ok());
@@ -73,6 +75,21 @@ pub fn relay(target: &Target, request: &Request, mut path: String) -> Result<Rel
         switch_thinking_off(request, &mut relayed);
     }
     Ok(relayed)
+}
+
+/// The target's `max_output_tokens`, or else that of the Claude model it names. An agent that
+/// knows the model only by the gateway's name for it asks for more than many of them allow.
+pub fn output_limit(target: &Target) -> Option<u32> {
+    target.max_output_tokens().or_else(|| {
+        let model = target.model();
+        Some(match model_version(model.split_once("claude")?.1)? {
+            version if version < (3, 5) => 4096,
+            (3, 5) => 8192,
+            (4, 0 | 1) if model.contains("opus") => 32_000,
+            version if version < (4, 6) => 64_000,
+            _ => 128_000,
+        })
+    })
 }
 
 /// A thinking budget that the API takes with `max_tokens`, or `None` if there is no room for one.

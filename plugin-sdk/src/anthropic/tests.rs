@@ -53,6 +53,14 @@ fn a_clamp_keeps_the_budget_below_the_limit() {
 }
 
 #[test]
+fn a_known_model_is_clamped_without_configuration() {
+    let body = json!({"max_tokens": 128_000});
+    let clamp = Edit::set("/max_tokens", 64_000_u32);
+    assert_eq!(edits(&Target::new("claude-haiku-4-5"), &body), [clamp]);
+    assert_eq!(edits(&Target::new("deepseek-4"), &body), []);
+}
+
+#[test]
 fn own_thinking_stays_and_redacted_thinking_is_restored() {
     let target = Target::new("m");
     assert_eq!(edits(&target, &tool_loop("enabled", thought("own"))), []);

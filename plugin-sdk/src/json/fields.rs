@@ -37,6 +37,13 @@ impl<'a> Fields<'a> {
         self.0.extract_if(.., |(key, _)| key == name).last().map(|(_, value)| value)
     }
 
+    /// Moves members unread into the object `to`. Each pair is a name here and its name there.
+    pub fn carry(&mut self, names: &[(&str, &'static str)], to: &mut super::Json<'a>) {
+        for (name, renamed) in names {
+            to.insert(*renamed, self.take_raw(name));
+        }
+    }
+
     pub fn insert(&mut self, name: &str, value: &'a RawValue) {
         self.0.push((name.to_owned(), value));
     }

@@ -8,11 +8,14 @@
 mod chat;
 mod message;
 mod prompt;
+mod reasoning;
+mod reshape;
 mod tools;
 
 pub use chat::{ChatRequest, ResponseFormat};
 pub use message::{Content, Message, Part, ReasoningBlock, Role, Source, ToolUse};
 pub use prompt::{CompletionRequest, EmbeddingsRequest};
+pub use reasoning::Reasoning;
 pub use tools::{Tool, ToolChoice};
 
 use crate::Failure;

@@ -1,0 +1,209 @@
+//! Reads a Messages reply, whole or streamed.
+
+use std::borrow::Cow;
+
+use agentrouter_sdk::anthropic::REDACTED;
+use agentrouter_sdk::json::{RawValue, Text, from_upstream};
+use agentrouter_sdk::{Event, Failure, StopReason, ToolNames, Usage};
+use serde::{Deserialize, Serialize};
+
+use crate::tools::ANSWER_TOOL;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Decoder {
+    names: ToolNames,
+    answers_by_tool: bool,
+    calls: u32,
+    open: Open,
+    tokens: Tokens,
+}
+
+/// The block being read; the API sends one at a time.
+#[derive(Default, Serialize, Deserialize)]
+enum Open {
+    #[default]
+    Other,
+    Thinking {
+        signature: String,
+    },
+    /// `call` is none for the answer tool. `initial` stands unless pieces of input follow.
+    ToolUse {
+        call: Option<u32>,
+        initial: Option<String>,
+    },
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Tokens {
+    input_tokens: Option<u32>,
+    output_tokens: Option<u32>,
+    cache_read_input_tokens: Option<u32>,
+    cache_creation_input_tokens: Option<u32>,
+    output_tokens_details: Option<OutputDetails>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct OutputDetails {
+    thinking_tokens: Option<u32>,
+}
+
+#[derive(Deserialize)]
+struct Reply<'a> {
+    #[serde(borrow)]
+    content: Option<Vec<Block<'a>>>,
+    stop_reason: Option<String>,
+    usage: Option<Tokens>,
+}
+
+#[derive(Deserialize)]
+struct StreamEvent<'a> {
+    #[serde(borrow)]
+    r#type: Cow<'a, str>,
+    message: Option<Reply<'a>>,
+    content_block: Option<Block<'a>>,
+    delta: Option<Block<'a>>,
+    usage: Option<Tokens>,
+}
+
+/// A content block, or a delta of one or of the message.
+#[derive(Deserialize)]
+struct Block<'a> {
+    #[serde(borrow, default)]
+    r#type: Cow<'a, str>,
+    text: Option<Text<'a>>,
+    thinking: Option<Text<'a>>,
+    signature: Option<Text<'a>>,
+    data: Option<Text<'a>>,
+    id: Option<String>,
+    name: Option<String>,
+    input: Option<&'a RawValue>,
+    partial_json: Option<Text<'a>>,
+    stop_reason: Option<String>,
+}
+
+impl Decoder {
+    pub fn new(names: ToolNames, answers_by_tool: bool) -> Self {
+        Self { names, answers_by_tool, ..Self::default() }
+    }
+
+    pub fn reply(mut self, body: &str, events: &mut Vec<Event>) -> Result<(), Failure> {
+        let reply: Reply = from_upstream(body)?;
+        for block in reply.content.ok_or_else(|| Failure::from_reply(200, body))? {
+            self.start(block, events);
+            self.close(events);
+        }
+        self.count(reply.usage, events);
+        events.extend(reply.stop_reason.map(|reason| self.stop(&reason)));
+        Ok(())
+    }
+
+    pub fn frame(&mut self, data: &str, events: &mut Vec<Event>) -> Result<(), Failure> {
+        let event: StreamEvent = from_upstream(data)?;
+        match (&*event.r#type, event.delta.or(event.content_block)) {
+            ("content_block_delta", Some(delta)) => self.append(&delta, events),
+            ("content_block_start", Some(block)) => self.start(block, events),
+            ("content_block_stop", _) => self.close(events),
+            ("message_start", _) => self.count(event.message.and_then(|reply| reply.usage), events),
+            ("message_delta", delta) => {
+                self.count(event.usage, events);
+                let reason = delta.and_then(|delta| delta.stop_reason);
+                events.extend(reason.map(|reason| self.stop(&reason)));
+            }
+            ("message_stop", _) => events.push(Event::End),
+            ("error", _) => return Err(Failure::from_reply(200, data)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, mut block: Block, events: &mut Vec<Event>) {
+        self.open = match &*block.r#type {
+            "thinking" => Open::Thinking { signature: String::new() },
+            "redacted_thinking" => {
+                let data = block.data.as_ref().map(Text::decode).unwrap_or_default();
+                Open::Thinking { signature: format!("{REDACTED}{data}") }
+            }
+            "tool_use" => {
+                let name = block.name.take().unwrap_or_default();
+                let call = (!self.answers_by_tool || name != ANSWER_TOOL).then_some(self.calls);
+                if let Some(index) = call {
+                    let id = block.id.take().unwrap_or_default();
+                    events.push(Event::tool_call(index, id, self.names.restore(&name)));
+                    self.calls += 1;
+                }
+                Open::ToolUse {
+                    call,
+                    initial: Some(block.input.map_or("{}", RawValue::get).into()),
+                }
+            }
+            _ => Open::Other,
+        };
+        self.append(&block, events);
+    }
+
+    fn append(&mut self, piece: &Block, events: &mut Vec<Event>) {
+        let read = |text: &Option<Text>| {
+            text.as_ref().filter(|text| !text.is_empty()).map(|text| text.decode().into_owned())
+        };
+        events.extend(read(&piece.text).map(Event::Text));
+        events.extend(read(&piece.thinking).map(Event::Reasoning));
+        match &mut self.open {
+            Open::Thinking { signature } => signature.extend(read(&piece.signature)),
+            Open::ToolUse { call, initial } => {
+                if let Some(json) = read(&piece.partial_json) {
+                    *initial = None;
+                    events.push(input(*call, json));
+                }
+            }
+            Open::Other => {}
+        }
+    }
+
+    fn close(&mut self, events: &mut Vec<Event>) {
+        match std::mem::take(&mut self.open) {
+            Open::Thinking { signature } if !signature.is_empty() => {
+                events.push(Event::Signature(signature));
+            }
+            Open::ToolUse { call, initial: Some(json) } => events.push(input(call, json)),
+            _ => {}
+        }
+    }
+
+    /// Counts are running totals, and a later report may leave some out.
+    fn count(&mut self, report: Option<Tokens>, events: &mut Vec<Event>) {
+        let Some(report) = report else { return };
+        let known = &mut self.tokens;
+        let latest = |known: &mut Option<u32>, reported: Option<u32>| {
+            *known = reported.or(*known);
+            known.unwrap_or(0)
+        };
+        let read = latest(&mut known.cache_read_input_tokens, report.cache_read_input_tokens);
+        let written =
+            latest(&mut known.cache_creation_input_tokens, report.cache_creation_input_tokens);
+        let fresh = latest(&mut known.input_tokens, report.input_tokens);
+        let thinking = report.output_tokens_details.and_then(|details| details.thinking_tokens);
+        events.push(Event::Usage(Usage {
+            input_tokens: fresh.saturating_add(read).saturating_add(written),
+            output_tokens: latest(&mut known.output_tokens, report.output_tokens),
+            cache_read_tokens: read,
+            cache_write_tokens: written,
+            reasoning_tokens: thinking.unwrap_or(0),
+        }));
+    }
+
+    fn stop(&self, reason: &str) -> Event {
+        Event::Stop(match reason {
+            "max_tokens" | "model_context_window_exceeded" => StopReason::Length,
+            "refusal" => StopReason::ContentFilter,
+            "tool_use" if self.calls > 0 => StopReason::ToolCalls,
+            _ => StopReason::EndTurn,
+        })
+    }
+}
+
+fn input(call: Option<u32>, json: String) -> Event {
+    match call {
+        Some(index) => Event::tool_arguments(index, json),
+        None => Event::Text(json),
+    }
+}
