@@ -95,15 +95,17 @@ impl Writer {
         choice: Option<ToolChoice>,
         tools: &[Tool],
     ) -> Result<Option<ToolChoice>, Failure> {
-        match choice {
-            Some(ToolChoice::Required | ToolChoice::Named(_)) if tools.is_empty() => {
-                Err(Failure::unsupported("a forced `tool_choice` with no function to call"))
-            }
+        match choice.map_or(Ok(None), |choice| choice.among(tools))? {
             Some(ToolChoice::Named(name)) => {
                 Ok(Some(ToolChoice::Named(self.names.fit(&name, MAX_NAME_LENGTH))))
             }
-            choice => Ok(choice.filter(|_| !tools.is_empty())),
+            choice => Ok(choice),
         }
+    }
+
+    /// A tool's name as it goes upstream.
+    pub fn tool_name(&mut self, name: &str) -> String {
+        self.names.fit(name, MAX_NAME_LENGTH)
     }
 
     pub(super) fn function<'a>(&mut self, tool: Tool<'a>) -> Json<'a> {

@@ -61,6 +61,11 @@ impl<'a> ChatRequest<'a> {
             rest,
         })
     }
+
+    /// Removes `tool_choice`, which providers refuse when it comes without tools.
+    pub fn take_tool_choice(&mut self) -> Result<Option<ToolChoice>, Failure> {
+        self.tool_choice.take().map_or(Ok(None), |choice| choice.among(&self.tools))
+    }
 }
 
 /// The pivot's JSON, extensions included.

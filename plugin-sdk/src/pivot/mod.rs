@@ -6,10 +6,10 @@
 //! [`dropped_hints`].
 
 mod chat;
+mod hints;
 mod message;
 mod prompt;
 mod reasoning;
-mod reshape;
 mod tools;
 
 pub use chat::{ChatRequest, ResponseFormat};

@@ -26,6 +26,19 @@ pub enum ToolChoice {
 }
 
 impl ToolChoice {
+    /// Whether the model must call a tool.
+    pub fn is_forced(&self) -> bool {
+        matches!(self, Self::Required | Self::Named(_))
+    }
+
+    /// The choice, if there are `tools` to choose from.
+    pub(crate) fn among(self, tools: &[Tool]) -> Result<Option<Self>, Failure> {
+        if tools.is_empty() && self.is_forced() {
+            return Err(Failure::unsupported("a forced `tool_choice` with no function to call"));
+        }
+        Ok((!tools.is_empty()).then_some(self))
+    }
+
     pub(super) fn parse(choice: &RawValue) -> Result<Self, Failure> {
         match from_client::<TextOr<WireTool>>("tool_choice", choice.get())? {
             TextOr::Other(tool) => Ok(Self::Named(Tool::try_from(tool)?.name)),

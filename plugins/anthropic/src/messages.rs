@@ -92,6 +92,19 @@ impl<'a> From<Conversation<'a>> for Json<'a> {
     }
 }
 
+/// Removes the opening system messages and returns their content.
+///
+/// Later ones become the user's words where they stand, so that the prompt cache stays valid.
+/// Tool results move ahead of whatever separates them from their calls.
+pub fn take_system<'a>(messages: &mut Vec<Message<'a>>) -> Vec<Part<'a>> {
+    let opening = messages.iter().position(|message| message.role != Role::System).unwrap_or(0);
+    let system = messages.drain(..opening).flat_map(|message| message.content).collect();
+    for run in messages.split_mut(|message| message.role == Role::Assistant) {
+        run.sort_by_key(|message| message.role != Role::Tool);
+    }
+    system
+}
+
 /// The API refuses to continue an answer that ends in white space.
 fn trim_prefill(messages: &mut [Message]) {
     let prefill = messages.last_mut().filter(|last| last.role == Role::Assistant);

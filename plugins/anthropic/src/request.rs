@@ -48,7 +48,7 @@ pub fn translate(
     let mut dropped = chat.nested_hints(&["cache_control", "strict"]);
     let mut names = ToolNames::default();
     let offer = tools::offer(&mut chat, since((4, 5)), &mut names, &mut dropped)?;
-    let system = messages::blocks(chat.take_system())?;
+    let system = messages::blocks(messages::take_system(&mut chat.messages))?;
     let prefilled = chat.messages.last().is_some_and(|last| last.role == Role::Assistant);
     let reasoning = chat.reasoning()?;
     let conversation = Conversation::new(target, chat.messages, &mut names)?;
@@ -74,7 +74,9 @@ pub fn translate(
         _ => (None, None),
     };
     let thinks = thinking.is_some();
-    if !thinks && matches!(reasoning, Some(Reasoning::On { .. })) {
+    // From Claude 5 on, a model may think unasked, and some refuse to be told not to.
+    let unheeded = if reasoning == Some(Reasoning::Off) { since((5, 0)) } else { !thinks };
+    if reasoning.is_some() && unheeded {
         dropped.push("reasoning_effort".to_owned());
     }
 

@@ -42,6 +42,7 @@ pub fn offer<'a>(
     names: &mut ToolNames,
     dropped: &mut Vec<String>,
 ) -> Result<Offer<'a>, Failure> {
+    let mut choice = chat.take_tool_choice()?;
     let (mut tools, mut loosened) = (Vec::new(), false);
     let may_be_strict = constrains && chat.tools.len() <= MAX_STRICT_TOOLS;
     for tool in std::mem::take(&mut chat.tools) {
@@ -56,7 +57,6 @@ pub fn offer<'a>(
     }
     dropped.extend(loosened.then(|| "strict".to_owned()));
 
-    let mut choice = chat.tool_choice.take().filter(|_| !tools.is_empty());
     let mut single = chat.parallel_tool_calls == Some(false);
     let (format, answer) = match chat.response_format.take() {
         None => (Json::Absent, None),
@@ -68,8 +68,7 @@ pub fn offer<'a>(
         }
         Some(ResponseFormat::Object) => (Json::Absent, Some((None, None))),
     };
-    let forces =
-        |choice: &Option<_>| matches!(choice, Some(ToolChoice::Required | ToolChoice::Named(_)));
+    let forces = |choice: &Option<ToolChoice>| choice.as_ref().is_some_and(ToolChoice::is_forced);
     // A call that the client forces leaves no answer to format.
     let answer = answer.filter(|_| !forces(&choice));
     let answers_by_tool = answer.is_some();

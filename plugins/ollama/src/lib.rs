@@ -1,1 +1,126 @@
+//! Ollama's native API, which unlike its compatible routes can be told not to cut the input.
 
+mod messages;
+mod reply;
+mod request;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use agentrouter_sdk::json::RawValue;
+use agentrouter_sdk::pivot::{ChatRequest, CompletionRequest, EmbeddingsRequest};
+use agentrouter_sdk::{
+    Adapter, Credential, Description, Event, Failure, FailureKind, Frame, Request, Target,
+    Translation,
+};
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Ollama {
+    /// Seconds, or a duration such as `"10m"`.
+    keep_alive: Option<Box<RawValue>>,
+    /// Whether to think when the client does not say.
+    think: Option<bool>,
+    /// Sends a completion's prompt without the model's template.
+    #[serde(default)]
+    raw: bool,
+    /// Defaults for Ollama's own `options`.
+    #[serde(default)]
+    parameters: BTreeMap<String, Box<RawValue>>,
+}
+
+agentrouter_sdk::adapter!(Ollama);
+
+/// What an endpoint may end in besides the server's root, longer ones first.
+const ROUTES: [&str; 8] = [
+    "/api/chat",
+    "/api/generate",
+    "/api/embed",
+    "/api/embeddings",
+    "/v1/chat/completions",
+    "/v1/completions",
+    "/v1",
+    "/api",
+];
+
+impl Adapter for Ollama {
+    type State = reply::Decoder;
+
+    fn describe(&self, target: &Target) -> Result<Description, String> {
+        let is_duration = |json: &str| json.starts_with('"') || json.parse::<f64>().is_ok();
+        if self.keep_alive.as_ref().is_some_and(|value| !is_duration(value.get())) {
+            return Err(r#"`keep_alive` must be seconds, or a duration such as "10m""#.to_owned());
+        }
+        if self.parameters.contains_key("num_ctx") && target.context_window().is_some() {
+            return Err("`context_window` sets `num_ctx`: remove it from `parameters`".to_owned());
+        }
+        Ok(Description {
+            default_apis: Vec::new(),
+            optional_apis: Vec::new(),
+            probe_path: Some(path(target, "/api/chat")),
+            credential: Credential::Bearer,
+        })
+    }
+
+    fn chat(
+        &self,
+        target: &Target,
+        _: &Request,
+        chat: ChatRequest,
+    ) -> Result<Translation<Self::State>, Failure> {
+        request::chat(self, target, chat)
+    }
+
+    fn completion(
+        &self,
+        target: &Target,
+        _: &Request,
+        completion: CompletionRequest,
+    ) -> Result<Translation<Self::State>, Failure> {
+        request::generate(self, target, completion)
+    }
+
+    fn embeddings(
+        &self,
+        target: &Target,
+        _: &Request,
+        embeddings: EmbeddingsRequest,
+    ) -> Result<Translation<Self::State>, Failure> {
+        request::embed(self, target, embeddings)
+    }
+
+    fn decode_reply(
+        mut state: Self::State,
+        body: &str,
+        events: &mut Vec<Event>,
+    ) -> Result<(), Failure> {
+        state.read(body, events).map(drop)
+    }
+
+    fn decode_frame(
+        state: &mut Self::State,
+        frame: &Frame,
+        events: &mut Vec<Event>,
+    ) -> Result<(), Failure> {
+        state.read(&frame.data, events).map(|done| events.extend(done.then_some(Event::End)))
+    }
+
+    fn decode_error(status: u16, body: &str) -> Failure {
+        let mut failure = Failure::from_reply(status, body);
+        if failure.message.contains("longer than the context length") {
+            failure.kind = FailureKind::ContextOverflow;
+        } else if failure.message.contains("does not support") {
+            // Tools, thinking, a suffix or embeddings: another model may have them.
+            failure.kind = FailureKind::Unsupported;
+        }
+        failure
+    }
+}
+
+fn path(target: &Target, route: &str) -> String {
+    let endpoint = target.path();
+    let root = ROUTES.iter().find_map(|known| endpoint.strip_suffix(known));
+    [root.unwrap_or(&endpoint), route].concat()
+}

@@ -1,0 +1,25 @@
+use super::{ChatRequest, Content, Message, Part, Role};
+
+impl ChatRequest<'_> {
+    /// The hints on messages, parts and tools, less those that the provider `carries`:
+    /// `cache_control`, `detail`, `name` and `strict`.
+    pub fn nested_hints(&self, carries: &[&str]) -> Vec<String> {
+        let parts = || self.messages.iter().flat_map(|message| &message.content);
+        let mut calls = self.messages.iter().flat_map(|message| &message.tool_calls);
+        let cached = parts().any(|part| part.cache_control.is_some())
+            || calls.any(|call| call.cache_control.is_some())
+            || self.tools.iter().any(|tool| tool.cache_control.is_some());
+        let detailed = |part: &Part| matches!(part.content, Content::Image { detail: Some(_), .. });
+        let named = |message: &Message| message.name.is_some() && message.role != Role::Tool;
+        [
+            ("cache_control", cached),
+            ("detail", parts().any(detailed)),
+            ("name", self.messages.iter().any(named)),
+            ("strict", self.tools.iter().any(|tool| tool.strict == Some(true))),
+        ]
+        .into_iter()
+        .filter(|(name, present)| *present && !carries.contains(name))
+        .map(|(name, _)| name.to_owned())
+        .collect()
+    }
+}

@@ -1,0 +1,49 @@
+//! A thought signature goes back on the part it came on, so the client holds its place with it.
+
+use std::collections::BTreeMap;
+
+use agentrouter_sdk::Target;
+use agentrouter_sdk::pivot::ReasoningBlock;
+
+/// Gemini 3 refuses an unsigned call in the current turn, unless it has this.
+const PLACEHOLDER: &str = "skip_thought_signature_validator";
+
+const TEXT: &str = "text";
+
+/// `call` is the position of the function call that was signed, if it was one.
+pub fn with_place(signature: &str, call: Option<u32>) -> String {
+    match call {
+        Some(position) => format!("{position}:{signature}"),
+        None => format!("{TEXT}:{signature}"),
+    }
+}
+
+/// The signatures that this target issued for one assistant message.
+#[derive(Default)]
+pub struct Signatures {
+    pub text: Option<String>,
+    calls: BTreeMap<usize, String>,
+}
+
+impl Signatures {
+    pub fn new(target: &Target, reasoning: &[ReasoningBlock]) -> Self {
+        let mut signatures = Self::default();
+        let held = reasoning.iter().filter_map(|block| block.signature.as_deref());
+        // One with no place was not written here.
+        for own in held.filter_map(|held| target.own_signature(held)) {
+            match own.split_once(':') {
+                Some((TEXT, signature)) => signatures.text = Some(signature.to_owned()),
+                Some((place, signature)) => {
+                    signatures.calls.extend(place.parse().map(|call| (call, signature.to_owned())));
+                }
+                None => {}
+            }
+        }
+        signatures
+    }
+
+    /// Of parallel calls, only the first needs one.
+    pub fn take_for_call(&mut self, position: usize) -> Option<String> {
+        self.calls.remove(&position).or_else(|| (position == 0).then(|| PLACEHOLDER.to_owned()))
+    }
+}

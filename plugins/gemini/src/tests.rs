@@ -1,0 +1,180 @@
+use agentrouter_sdk::{Embedding, Exchange, FailureKind, StopReason, Usage, fit_identifier};
+use serde_json::{Value, json};
+
+use super::*;
+
+fn ask(model: &str, mut pivot: Value) -> Result<Exchange<Gemini>, Failure> {
+    pivot["messages"] = json!([{"role": "user", "content": "hi"}]);
+    Exchange::new(&Target::new(model), "chat", pivot)
+}
+
+fn candidate(parts: Value, reason: Option<&str>) -> Value {
+    json!({"candidates": [{"content": {"parts": parts}, "finishReason": reason}]})
+}
+
+#[test]
+fn every_spelling_of_the_endpoint_reaches_the_escaped_model() {
+    for endpoint in
+        ["", "/v1beta", "/v1beta/models", "/v1beta/models/x:generateContent", "/v1beta/openai"]
+    {
+        let call = call(&Target::new("models/a/b?c-2.5").with_path(endpoint), "generateContent");
+        assert_eq!(call.path, "/v1beta/models/a%2Fb%3Fc-2.5:generateContent");
+        assert_eq!(call.credential, Credential::Header("x-goog-api-key".into()));
+    }
+    let streamed = ask("g", json!({"stream": true})).unwrap();
+    assert_eq!(streamed.call.path, "/v1beta/models/g:streamGenerateContent?alt=sse");
+}
+
+#[test]
+fn a_tool_loop_gets_its_own_signature_or_the_placeholder() {
+    let placeholder = "skip_thought_signature_validator";
+    for (held, sent) in
+        [(Some("0:sig"), "sig"), (Some("0:theirs"), placeholder), (None, placeholder)]
+    {
+        let pivot = json!({"max_tokens": 128_000, "messages": [
+            {"role": "system", "content": "rules"},
+            {"role": "user", "content": [{"type": "image_url", "image_url": "data:image/png;base64,AA"}]},
+            {"role": "assistant", "content": "", "reasoning_blocks": [{"text": "hm", "signature": held}],
+                "tool_calls": [{"id": "a", "function": {"name": "ls", "arguments": ""}},
+                    {"id": "b", "function": {"name": "cat", "arguments": "{\"x\":1}"}}]},
+            {"role": "tool", "tool_call_id": "b", "content": "two"},
+            {"role": "system", "content": "note"},
+            {"role": "tool", "tool_call_id": "a", "content": "one"},
+        ]});
+        let expected = json!({"systemInstruction": {"parts": [{"text": "rules"}]},
+        "generationConfig": {"maxOutputTokens": 65_536}, "contents": [
+            {"role": "user", "parts": [{"inlineData": {"mimeType": "image/png", "data": "AA"}}]},
+            {"role": "model", "parts": [
+                {"functionCall": {"id": "a", "name": "ls", "args": {}}, "thoughtSignature": sent},
+                {"functionCall": {"id": "b", "name": "cat", "args": {"x": 1}}}]},
+            {"role": "user", "parts": [
+                {"functionResponse": {"id": "a", "name": "ls", "response": {"output": "one"}}},
+                {"functionResponse": {"id": "b", "name": "cat", "response": {"output": "two"}}}]},
+            {"role": "user", "parts": [{"text": "note"}]},
+        ]});
+        let target = Target::new("gemini-3-flash").with_foreign_signature("0:theirs");
+        assert_eq!(Exchange::<Gemini>::new(&target, "chat", pivot).unwrap().body, expected);
+    }
+}
+
+#[test]
+fn schemas_go_up_untouched() {
+    let schema = json!({"type": "object", "additionalProperties": false,
+        "properties": {"const": {"type": "array", "uniqueItems": true, "madeUp": 1}}});
+    let pivot = json!({"tools": [{"function": {"name": "9ls", "parameters": schema}}],
+        "tool_choice": {"function": {"name": "9ls"}},
+        "response_format": {"type": "json_schema", "json_schema": {"schema": schema}}});
+    let (sent, name) = (ask("gemini-3-pro", pivot.clone()).unwrap(), fit_identifier("9ls", 128));
+    let expected = json!({"contents": [{"role": "user", "parts": [{"text": "hi"}]}],
+        "tools": [{"functionDeclarations": [{"name": name, "parametersJsonSchema": schema}]}],
+        "toolConfig": {"functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": [name]}},
+        "generationConfig": {"responseMimeType": "application/json", "responseJsonSchema": schema}});
+    assert_eq!(sent.body, expected);
+    let events = sent.reply(candidate(json!([{"functionCall": {"name": name}}]), None)).unwrap();
+    assert_eq!(events, [Event::tool_call(0, "", "9ls"), Event::tool_arguments(0, "{}")]);
+    assert_eq!(ask("gemini-2.5-pro", pivot).err().unwrap().kind, FailureKind::Unsupported);
+}
+
+#[test]
+fn thinking_follows_the_generation_of_the_model() {
+    for (model, effort, config, dropped) in [
+        (
+            "gemini-3-flash",
+            "medium",
+            json!({"thinkingLevel": "medium", "includeThoughts": true}),
+            0,
+        ),
+        ("gemini-2.5-flash", "max", json!({"thinkingBudget": 24_576, "includeThoughts": true}), 0),
+        ("gemini-2.5-flash", "none", json!({"thinkingBudget": 0}), 0),
+        ("gemini-2.5-pro", "none", json!({"thinkingBudget": 128}), 1),
+        ("gemini-2.0-flash", "high", json!(null), 1),
+    ] {
+        let sent = ask(model, json!({"reasoning_effort": effort})).unwrap();
+        assert_eq!(sent.body["generationConfig"]["thinkingConfig"], config);
+        assert_eq!(sent.call.dropped.len(), dropped, "{model}");
+    }
+}
+
+#[test]
+fn calls_are_counted_across_frames() {
+    let call = json!({"name": "ls", "args": {"x": 1}});
+    let mut last = candidate(json!([{"functionCall": call}]), Some("STOP"));
+    last["usageMetadata"] = json!({"promptTokenCount": 10, "toolUsePromptTokenCount": 1,
+        "cachedContentTokenCount": 4, "candidatesTokenCount": 5, "thoughtsTokenCount": 2});
+    let frames = [
+        candidate(json!([{"text": "hm", "thought": true}]), None),
+        candidate(json!([{"functionCall": call, "thoughtSignature": "sig"}]), None),
+        last,
+    ];
+    let mut expected = vec![
+        Event::Reasoning("hm".into()),
+        Event::Signature("0:sig".into()),
+        Event::tool_call(0, "", "ls"),
+        Event::tool_arguments(0, r#"{"x":1}"#),
+        Event::Usage(Usage { cache_read_tokens: 4, reasoning_tokens: 2, ..Usage::new(11, 7) }),
+        Event::tool_call(1, "", "ls"),
+        Event::tool_arguments(1, r#"{"x":1}"#),
+        Event::Stop(StopReason::EndTurn),
+        Event::End,
+    ];
+    assert_eq!(ask("g", json!({})).unwrap().stream(&frames).unwrap(), expected);
+    expected.drain(5..7);
+    let one_at_a_time = ask("g", json!({"parallel_tool_calls": false})).unwrap();
+    assert_eq!(one_at_a_time.stream(&frames).unwrap(), expected);
+}
+
+#[test]
+fn a_stream_waits_for_usage_and_never_ends_on_a_signature() {
+    let events = ask("g", json!({})).unwrap().stream(&[
+        candidate(json!([{"text": "ok", "thoughtSignature": "first"}]), None),
+        candidate(json!([{"text": "", "thoughtSignature": "last"}]), Some("MAX_TOKENS")),
+        json!({"usageMetadata": {"promptTokenCount": 3, "candidatesTokenCount": 1}}),
+    ]);
+    let expected = [
+        Event::Signature("text:first".into()),
+        Event::Text("ok".into()),
+        Event::Stop(StopReason::Length),
+        Event::Usage(Usage::new(3, 1)),
+        Event::End,
+    ];
+    assert_eq!(events.unwrap(), expected);
+}
+
+#[test]
+fn blocks_and_broken_calls_are_not_clean_endings() {
+    let reply = |body| ask("g", json!({})).unwrap().reply(body);
+    let blocked = reply(json!({"promptFeedback": {"blockReason": "SAFETY"}}));
+    assert_eq!(blocked.unwrap(), [Event::Stop(StopReason::ContentFilter)]);
+    let broken = reply(candidate(json!(null), Some("MALFORMED_FUNCTION_CALL")));
+    assert_eq!(broken.unwrap_err().kind, FailureKind::Unavailable);
+}
+
+#[test]
+fn errors_are_read_from_their_details() {
+    let overflow = "The input token count (9) exceeds the maximum number of tokens allowed (8).";
+    for (code, message, detail, kind, wait) in [
+        (400, "no", json!({"reason": "API_KEY_INVALID"}), FailureKind::Denied, None),
+        (400, overflow, json!({}), FailureKind::ContextOverflow, None),
+        (429, "slow", json!({"retryDelay": "1.5s"}), FailureKind::RateLimited, Some(1500)),
+    ] {
+        let body = json!({"error": {"code": code, "message": message, "details": [detail]}});
+        let in_stream = ask("g", json!({})).unwrap().stream(std::slice::from_ref(&body));
+        for failure in
+            [Gemini::decode_error(code, &json!([body]).to_string()), in_stream.unwrap_err()]
+        {
+            assert_eq!((failure.kind, failure.retry_after_ms), (kind, wait));
+        }
+    }
+}
+
+#[test]
+fn embeddings_go_in_one_batch() {
+    let pivot = json!({"input": ["a"], "dimensions": 2});
+    let sent = Exchange::<Gemini>::new(&Target::new("e"), "embeddings", pivot).unwrap();
+    assert_eq!(sent.call.path, "/v1beta/models/e:batchEmbedContents");
+    let request = json!({"model": "models/e", "content": {"parts": [{"text": "a"}]}, "outputDimensionality": 2});
+    assert_eq!(sent.body, json!({"requests": [request]}));
+    let vector = Event::Embedding(Embedding { index: 0, vector: "[1,2]".into() });
+    let events = sent.reply(json!({"embeddings": [{"values": [1, 2]}]}));
+    assert_eq!(events.unwrap(), [vector, Event::Stop(StopReason::EndTurn)]);
+}
