@@ -64,6 +64,12 @@ struct Call {
     nesting: Nesting,
 }
 
+impl Call {
+    fn is_whole(&self) -> bool {
+        self.index.is_some() && self.nesting.is_closed()
+    }
+}
+
 impl ToolCalls {
     pub fn new(names: ToolNames) -> Self {
         Self { names, ..Self::default() }
@@ -78,7 +84,7 @@ impl ToolCalls {
         });
         let call = &mut self.calls[position];
         let repeats_name = call.name == piece.name;
-        if repeats_name && !piece.name.is_empty() && call.nesting.is_closed() {
+        if repeats_name && !piece.name.is_empty() && call.is_whole() {
             return;
         }
         if call.id.is_empty() {
@@ -100,20 +106,11 @@ impl ToolCalls {
         }
     }
 
-    /// Announces what is still held. If the model was not `cut`, no arguments mean `{}`.
+    /// Announces what is still held. Arguments with no name are a fault unless the model was `cut`.
     pub fn finish(&mut self, cut: bool, events: &mut Vec<Event>) -> Result<(), Failure> {
         self.announce(self.calls.len(), events);
-        for call in self.calls.iter_mut().filter(|_| !cut) {
-            match call.index {
-                Some(index) if !call.nesting.begun => {
-                    call.nesting.scan("{}");
-                    events.push(Event::tool_arguments(index, "{}"));
-                }
-                None if !call.held.is_empty() => {
-                    return Err(Failure::unavailable("the reply has a tool call with no name"));
-                }
-                _ => {}
-            }
+        if !cut && self.calls.iter().any(|call| !call.held.is_empty()) {
+            return Err(Failure::unavailable("the reply has a tool call with no name"));
         }
         Ok(())
     }
@@ -124,7 +121,7 @@ impl ToolCalls {
         if let Some(position) = self.calls.iter().rposition(|call| in_slot(call) && has_id(call)) {
             let call = &self.calls[position];
             let renames = !piece.name.is_empty() && piece.name != call.name;
-            return (!(renames && call.nesting.is_closed())).then_some(position);
+            return (!(renames && call.is_whole())).then_some(position);
         }
         // Some servers number only a call's later deltas.
         let position = self.calls.iter().rposition(in_slot).or_else(|| {
@@ -135,10 +132,10 @@ impl ToolCalls {
         let has_other_id = !piece.id.is_empty() && !call.id.is_empty();
         // A new id alone starts nothing mid-call: some servers make one up for every delta.
         let begins = if piece.name.is_empty() {
-            has_other_id && piece.arguments.is_empty() && call.nesting.is_closed()
+            has_other_id && piece.arguments.is_empty() && call.is_whole()
         } else {
             let says_more = piece.name != call.name || !piece.arguments.is_empty();
-            has_other_id || (call.nesting.is_closed() && says_more)
+            has_other_id || (call.is_whole() && says_more)
         };
         (!begins).then_some(position)
     }

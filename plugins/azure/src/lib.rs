@@ -1,5 +1,8 @@
 //! Azure OpenAI: OpenAI's bodies, at other paths and with another header for the key.
 
+#[cfg(test)]
+mod tests;
+
 use agentrouter_sdk::openai::{Api, LimitField, Provider, Rules};
 use agentrouter_sdk::{Call, Credential, Target};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};

@@ -36,8 +36,9 @@ impl Infill {
             return Err(Failure::unsupported("`echo` with `suffix`"));
         }
 
-        let prompt = request.json("/prompt").unwrap_or_else(|| "\"\"".to_owned());
-        let prefix = match serde_json::from_str::<TextOr<[Text; 1]>>(&prompt) {
+        let prompt = request.json("/prompt").filter(|prompt| prompt != "null");
+        let prompt = prompt.as_deref().unwrap_or("\"\"");
+        let prefix = match serde_json::from_str::<TextOr<[Text; 1]>>(prompt) {
             Ok(TextOr::Text(prefix) | TextOr::Other([prefix])) => prefix,
             Err(_) => return Err(Failure::unsupported("`suffix` unless `prompt` is one text")),
         };

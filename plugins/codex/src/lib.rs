@@ -8,7 +8,7 @@ mod tests;
 
 use agentrouter_sdk::json::Text;
 use agentrouter_sdk::openai::{self, Api, Decoder, Rules};
-use agentrouter_sdk::pivot::{ChatRequest, CompletionRequest, Role};
+use agentrouter_sdk::pivot::{ChatRequest, CompletionRequest, Role, ToolChoice};
 use agentrouter_sdk::{
     Adapter, Call, Description, Edit, Event, Failure, Frame, Relayed, Request, Target, Translation,
 };
@@ -113,7 +113,9 @@ fn call(target: &Target) -> Call {
 
 fn refuse_all_but_text(chat: &ChatRequest) -> Result<(), Failure> {
     let turns = || chat.messages.iter();
-    if !chat.tools.is_empty()
+    let forces_tool = matches!(chat.tool_choice, Some(ToolChoice::Required | ToolChoice::Named(_)));
+    if forces_tool
+        || !chat.tools.is_empty()
         || turns().any(|it| it.role == Role::Tool || !it.tool_calls.is_empty())
     {
         Err(Failure::unsupported("tools"))
@@ -127,14 +129,12 @@ fn refuse_all_but_text(chat: &ChatRequest) -> Result<(), Failure> {
 }
 
 fn hints(chat: &ChatRequest) -> Vec<String> {
-    let mut parts = chat.messages.iter().flat_map(|turn| &turn.content);
-    let given = [
-        ("reasoning_effort", chat.reasoning_effort.as_ref().is_some_and(|it| it != "none")),
-        ("reasoning_budget", chat.reasoning_budget.is_some()),
-        ("name", chat.messages.iter().any(|turn| turn.name.is_some())),
-        ("cache_control", parts.any(|part| part.cache_control.is_some())),
-    ];
-    given.into_iter().filter(|(_, given)| *given).map(|(name, _)| name.to_owned()).collect()
+    let mut hints = chat.nested_hints(&[]);
+    if chat.reasoning_effort.as_ref().is_some_and(|effort| effort != "none") {
+        hints.push("reasoning_effort".to_owned());
+    }
+    hints.extend(chat.reasoning_budget.map(|_| "reasoning_budget".to_owned()));
+    hints
 }
 
 /// vLLM refuses a limit that does not fit beside the prompt, and these models' windows are small.

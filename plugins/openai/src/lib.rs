@@ -1,5 +1,8 @@
 //! OpenAI, and the servers that copy its API.
 
+#[cfg(test)]
+mod tests;
+
 use agentrouter_sdk::Target;
 use agentrouter_sdk::openai::{Api, LimitField, Provider, Replay, Rules};
 use serde::Deserialize;

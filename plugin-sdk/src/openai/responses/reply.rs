@@ -199,9 +199,7 @@ impl Decoder {
                 push_text(Event::Signature, item.encrypted_content, events);
             }
             (_, Some(index)) if !repeats => {
-                let arguments = item.arguments.filter(|text| !text.is_empty());
-                let arguments = arguments.as_ref().map_or("{}".into(), Text::decode);
-                events.push(Event::tool_arguments(index, arguments));
+                events.extend(item.arguments.map(|it| Event::tool_arguments(index, it.decode())));
             }
             _ => {}
         }
