@@ -11,6 +11,8 @@ const BAD_INPUT: &[&str] = &[
     "Failed to download image",
     "Failed to tokenize prompt",
     "Invalid base64 value",
+    "Cannot use both json_schema and grammar",
+    "Unknown reasoning format",
     "\"prompt\" is required",
 ];
 

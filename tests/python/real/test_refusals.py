@@ -69,3 +69,14 @@ def test_bad_input_is_a_400(gateway: Gateway, model: str, fields: dict[str, Any]
     """llama.cpp answers most of these with a 500, which must not count against it."""
     with pytest.raises(openai.BadRequestError):
         gateway.openai.chat.completions.create(model=model, **fields, **GREEDY)
+
+
+@pytest.mark.parametrize("model", ["openai"])
+@pytest.mark.parametrize(
+    "extension", [{"json_schema": {}, "grammar": 'root ::= "a"'}, {"reasoning_format": "none?"}]
+)
+def test_a_bad_llama_cpp_extension_is_a_400(
+    gateway: Gateway, model: str, extension: dict[str, Any]
+) -> None:
+    with pytest.raises(openai.BadRequestError):
+        gateway.openai.chat.completions.create(model=model, messages=MESSAGES, extra_body=extension)

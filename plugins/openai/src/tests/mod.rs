@@ -59,6 +59,8 @@ fn a_server_error_that_the_request_caused_is_not_the_servers_fault() {
         ("[json.exception.parse_error.101] parse error at line 1", FailureKind::InvalidRequest),
         ("Failed to parse tool call arguments as JSON: x", FailureKind::InvalidRequest),
         ("Failed to parse messages: Missing 'role'", FailureKind::InvalidRequest),
+        ("Cannot use both json_schema and grammar", FailureKind::InvalidRequest),
+        ("Unknown reasoning format: x", FailureKind::InvalidRequest),
         ("image input is not supported - hint: mmproj", FailureKind::Unsupported),
         ("Error: Jinja Exception: roles must alternate", FailureKind::Unsupported),
         ("Compute error.", FailureKind::Unavailable),
