@@ -1,4 +1,21 @@
-//! The AgentRouter gateway.
+//! The AgentRouter gateway. To follow a request, start at `pipeline`.
+//!
+//! Imports point one way: `cli` → `server`, `admin` → `pipeline` → `gateway` → the rest.
 
+mod admin;
+mod api;
+pub mod cli;
 pub mod config;
+mod error;
+mod gateway;
+mod keys;
+mod pipeline;
+mod plugin;
+mod request;
+mod routing;
+mod server;
+mod store;
 pub mod telemetry;
+mod upstream;
+pub mod wire;
+mod wit;

@@ -21,7 +21,7 @@ pub use endpoint::Endpoint;
 pub use problem::{KeyPath, Problem, Step};
 pub use report::Report;
 pub use schema::*;
-pub use secret::{Scrubber, Secret};
+pub use secret::{HIDDEN, SHORTEST_LIKELY_SECRET, Scrubber, Secret};
 pub use shape::json_schema;
 pub use source::Source;
 pub use suggest::did_you_mean;

@@ -7,10 +7,10 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub(super) const HIDDEN: &str = "[hidden]";
+pub const HIDDEN: &str = "[hidden]";
 
 /// A value that only might be a credential is taken for one from this length on.
-pub(super) const SHORTEST_LIKELY_SECRET: usize = 8;
+pub const SHORTEST_LIKELY_SECRET: usize = 8;
 
 #[derive(Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[schemars(extend("writeOnly" = true))]

@@ -1,0 +1,68 @@
+//! The commands.
+
+mod connect;
+mod demo;
+mod serve;
+mod validate;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::config::{Report, Source};
+
+/// An LLM gateway: one endpoint for coding agents and SDKs, in front of your own and hosted models.
+///
+/// With no command it serves the config. `agentrouter demo` needs none.
+#[derive(Parser)]
+#[command(name = "agentrouter", version)]
+struct Arguments {
+    /// The config file
+    #[arg(long, global = true, value_name = "FILE", default_value = "config.toml")]
+    config: PathBuf,
+    /// Check the config, its conditions and plugins, probe every endpoint and Redis, and exit
+    #[arg(long)]
+    validate: bool,
+    /// With --validate, do not use the network
+    #[arg(long, requires = "validate")]
+    offline: bool,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve models that echo, with no config, key or network
+    Demo(demo::Demo),
+    /// Print the settings that point a client at this gateway
+    Connect(connect::Connect),
+}
+
+pub fn run() -> ExitCode {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(execute(Arguments::parse()));
+        // A plugin may still be compiling for a reload that no longer matters.
+        runtime.shutdown_background();
+        outcome
+    });
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    match error.downcast_ref::<Report>() {
+        Some(report) => eprintln!("{report}"),
+        None => eprintln!("error: {error:#}"),
+    }
+    ExitCode::FAILURE
+}
+
+async fn execute(arguments: Arguments) -> Result<()> {
+    let source = || Source::read(&arguments.config);
+    match arguments.command {
+        Some(_) if arguments.validate => anyhow::bail!("--validate takes no command"),
+        Some(Command::Demo(demo)) => demo.run().await,
+        Some(Command::Connect(connect)) => connect.run(&source()?),
+        None if arguments.validate => validate::validate(&source()?, arguments.offline).await,
+        None => serve::serve(&source()?, serve::Origin::File).await,
+    }
+}

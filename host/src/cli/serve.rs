@@ -1,0 +1,85 @@
+//! Running the daemon.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use anyhow::Result;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::admin::{self, Admin};
+use crate::config::Source;
+use crate::gateway::{Gateway, Lasting, Reloader, Snapshot};
+use crate::server::Server;
+use crate::telemetry::log;
+
+/// Where the config came from.
+pub enum Origin {
+    File,
+    /// Nothing to reload. The function makes a greeting from the gateway's URL.
+    BuiltIn(fn(&str) -> String),
+}
+
+pub async fn serve(source: &Source, origin: Origin) -> Result<()> {
+    let (config, mut problems) = source.load()?;
+    let logger = Arc::new(log::start(&config.log)?);
+    logger.set_secrets(config.secrets());
+    allow_all_descriptors();
+    let hangups = signal(SignalKind::hangup())?;
+
+    let lasting = Lasting::new(&config)?;
+    let snapshot = Snapshot::load(config, &lasting, None, &mut problems).await;
+    let snapshot = snapshot.ok_or_else(|| source.report(&problems))?;
+    if !problems.is_empty() {
+        eprintln!("{}", source.report(&problems));
+    }
+    if snapshot.config.log.file.is_some() {
+        problems
+            .iter()
+            .for_each(|warning| tracing::warn!("{}", source.report(std::slice::from_ref(warning))));
+    }
+    let server = Server::bind(&snapshot.config.server)?;
+    let admin_listener = admin::bind(&snapshot.config.admin).await?;
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let gateway = Gateway::start(lasting, snapshot);
+
+    let reloader = matches!(origin, Origin::File)
+        .then(|| Arc::new(Reloader::new(gateway.clone(), &logger, source)));
+    if let Some(reloader) = &reloader {
+        tokio::spawn(reloader.clone().watch());
+        tokio::spawn(reload_on(hangups, reloader.clone()));
+    }
+    let mut greeting = format!("agentrouter listening on {}\n", server.url()?);
+    if let Some(listener) = admin_listener {
+        greeting += &format!("admin listening on http://{}\n", listener.local_addr()?);
+        tokio::spawn(Admin { gateway: gateway.clone(), reloader }.serve(listener));
+    }
+    if let Origin::BuiltIn(more) = origin {
+        greeting += &more(&server.url()?);
+    }
+    // A supervisor may have closed our standard output.
+    _ = std::io::stdout().write_all(greeting.as_bytes());
+
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    server.run(gateway, stop).await
+}
+
+async fn reload_on(mut hangups: Signal, reloader: Arc<Reloader>) {
+    while hangups.recv().await.is_some() {
+        _ = reloader.reload().await;
+    }
+}
+
+/// Each stream takes two, and the usual soft limit is 1,024.
+fn allow_all_descriptors() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::debug!(%error, "cannot raise the limit on open files");
+    }
+}

@@ -1,0 +1,70 @@
+//! The running gateway: one snapshot of the config at a time, and the state that outlives it.
+
+mod reload;
+mod snapshot;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use tokio::task::JoinSet;
+
+pub use reload::Reloader;
+pub use snapshot::{Lasting, Snapshot};
+
+use crate::upstream::watch_health;
+
+const HOUSEKEEPING_INTERVAL: Duration = Duration::from_secs(10);
+
+pub struct Gateway {
+    snapshot: ArcSwap<Snapshot>,
+    pub lasting: Lasting,
+    health_checks: Mutex<JoinSet<()>>,
+    draining: AtomicBool,
+}
+
+impl Gateway {
+    /// Starts its background work on the current runtime.
+    pub fn start(lasting: Lasting, snapshot: Snapshot) -> Arc<Self> {
+        let snapshot = Arc::new(snapshot);
+        let gateway = Arc::new(Self {
+            snapshot: ArcSwap::new(snapshot.clone()),
+            lasting,
+            health_checks: Mutex::default(),
+            draining: AtomicBool::new(false),
+        });
+        gateway.activate(snapshot);
+        tokio::spawn(gateway.clone().keep_house());
+        gateway
+    }
+
+    /// A request keeps the snapshot that it began with.
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot.load_full()
+    }
+
+    pub fn begin_draining(&self) {
+        self.draining.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_ready(&self) -> bool {
+        !self.draining.load(Ordering::Relaxed)
+    }
+
+    fn activate(&self, snapshot: Arc<Snapshot>) {
+        snapshot.models.values().for_each(|model| model.live.configure(&model.config));
+        let enabled = snapshot.models.values().filter(|model| model.config.enabled);
+        // Dropping the old set cancels its checks.
+        *self.health_checks.lock() = enabled.cloned().map(watch_health).collect();
+        self.snapshot.store(snapshot);
+    }
+
+    async fn keep_house(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(HOUSEKEEPING_INTERVAL).await;
+            self.lasting.clients.close_idle();
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! A config with everything that it names loaded and checked. It never changes: a reload makes
+//! a new one.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use http::StatusCode;
+use ipnet::IpNet;
+
+use crate::api::Api;
+use crate::config::{Config, Problem, did_you_mean, key_path};
+use crate::error::{Error, Result};
+use crate::keys::Keys;
+use crate::plugin::{Adapter, Catalog, Dialect, Engine, Signatures};
+use crate::request::{Request, Surroundings};
+use crate::routing::{Routing, Targets};
+use crate::store::{Buckets, Cache};
+use crate::upstream::{Clients, Group, Live, Model};
+use crate::wit::host::ModelState;
+use crate::wit::translating::Decoded;
+
+/// What every snapshot of one process shares.
+pub struct Lasting {
+    pub engine: Engine,
+    pub clients: Clients,
+    pub signatures: Arc<Signatures>,
+    pub buckets: Buckets,
+}
+
+pub struct Snapshot {
+    pub config: Config,
+    pub models: BTreeMap<String, Arc<Model>>,
+    pub routing: Routing,
+    pub keys: Keys,
+    pub cache: Option<Arc<Cache>>,
+    pub trusted_proxies: Vec<IpNet>,
+    dialects: BTreeMap<&'static str, Dialect>,
+    catalog: Catalog,
+}
+
+impl Lasting {
+    pub fn new(config: &Config) -> anyhow::Result<Self> {
+        let engine = Engine::new(&config.server.data_dir)?;
+        Ok(Self {
+            engine,
+            clients: Clients::default(),
+            signatures: Arc::default(),
+            buckets: Buckets::default(),
+        })
+    }
+}
+
+impl Snapshot {
+    /// Adds what is wrong to `problems`, and is none if any of that is an error.
+    pub async fn load(
+        config: Config,
+        lasting: &Lasting,
+        previous: Option<&Self>,
+        problems: &mut Vec<Problem>,
+    ) -> Option<Self> {
+        let catalog = Catalog::load(
+            &lasting.engine,
+            &config,
+            previous.map(|previous| &previous.catalog),
+            problems,
+        )
+        .await;
+        let models = load_models(&config, &catalog, lasting, previous, problems).await;
+        let routing = Routing::new(&config, targets(&config, &models), &catalog, problems).await;
+        let mut dialects = BTreeMap::new();
+        for name in [Api::Chat, Api::Responses, Api::Messages].into_iter().filter_map(Api::dialect)
+        {
+            let Some(loaded) = catalog.get(name) else { continue };
+            match Dialect::start(loaded).await {
+                Ok(dialect) => _ = dialects.insert(name, dialect),
+                Err(fault) => problems.push(loaded.cannot_start(&fault)),
+            }
+        }
+        let cache = load_cache(&config, previous).unwrap_or_else(|error| {
+            problems.push(Problem::error(key_path!["cache", "redis"], error.to_string()));
+            None
+        });
+        let (keys, trusted_proxies) = (Keys::new(&config.keys), config.server.trusted_networks());
+        let snapshot =
+            Self { config, models, routing, keys, cache, trusted_proxies, dialects, catalog };
+        (!problems.iter().any(Problem::is_error)).then_some(snapshot)
+    }
+
+    pub fn dialect(&self, api: Api) -> Result<&Dialect> {
+        api.dialect().and_then(|name| self.dialects.get(name)).ok_or_else(|| {
+            Error::refused(
+                StatusCode::NOT_FOUND,
+                "unknown_url",
+                "This path is of no model API, so only a model of type `http` can serve it.",
+            )
+        })
+    }
+}
+
+impl Surroundings for Snapshot {
+    fn decode<'a>(&'a self, request: &'a Arc<Request>) -> BoxFuture<'a, Result<Decoded>> {
+        async move { self.dialect(request.api)?.decode_request(request).await }.boxed()
+    }
+
+    fn model_state(&self, name: &str) -> Option<ModelState> {
+        let model = self.models.get(name)?;
+        let state = model.live.state();
+        Some(ModelState { healthy: state.healthy && model.config.enabled, ..state })
+    }
+}
+
+async fn load_models(
+    config: &Config,
+    catalog: &Catalog,
+    lasting: &Lasting,
+    previous: Option<&Snapshot>,
+    problems: &mut Vec<Problem>,
+) -> BTreeMap<String, Arc<Model>> {
+    let mut adapters: HashMap<&str, Option<Adapter>> = HashMap::new();
+    let mut models = BTreeMap::new();
+    for (index, entry) in config.model_list.iter().enumerate() {
+        let kind = entry.model_type.as_str();
+        let known =
+            || Catalog::built_in_adapters().chain(config.plugins.keys().map(String::as_str));
+        if !known().any(|name| name == kind) {
+            let all = || format!("use one of {}", known().collect::<Vec<_>>().join(", "));
+            let problem = Problem::error(
+                key_path!["model_list", index, "model_type"],
+                format!("there is no adapter `{kind}`"),
+            );
+            problems.push(problem.help(did_you_mean(kind, known()).unwrap_or_else(all)));
+            continue;
+        }
+        if let (false, Some(loaded)) = (adapters.contains_key(kind), catalog.get(kind)) {
+            let started = Adapter::start(loaded).await;
+            adapters.insert(
+                kind,
+                started.map_err(|fault| problems.push(loaded.cannot_start(&fault))).ok(),
+            );
+        }
+        let Some(adapter) = adapters.get(kind).cloned().flatten() else { continue };
+        let earlier = previous.and_then(|previous| previous.models.get(&entry.name));
+        let live = earlier
+            .map_or_else(|| Arc::new(Live::new(&entry.name)), |earlier| earlier.live.clone());
+        match Model::new(config, index, adapter, live, &lasting.clients, &lasting.signatures).await
+        {
+            Ok(model) => _ = models.insert(entry.name.clone(), Arc::new(model)),
+            Err(problem) => problems.push(problem),
+        }
+    }
+    models
+}
+
+/// A name means a group if there is one, and otherwise a model.
+fn targets(config: &Config, models: &BTreeMap<String, Arc<Model>>) -> Targets {
+    let in_file_order = || config.model_list.iter().filter_map(|entry| models.get(&entry.name));
+    let mut members: BTreeMap<&str, Vec<Arc<Model>>> = BTreeMap::new();
+    for model in in_file_order() {
+        members.entry(model.config.group()).or_default().push(model.clone());
+    }
+    for model in in_file_order() {
+        members.entry(model.name()).or_insert_with(|| vec![model.clone()]);
+    }
+    let groups = members.into_iter().map(|(name, mut members)| {
+        members.retain(|model| model.config.enabled);
+        let strategy = config.groups.get(name).map(|group| group.strategy).unwrap_or_default();
+        (name.to_owned(), Arc::new(Group::new(name, members, strategy)))
+    });
+    groups.collect()
+}
+
+fn load_cache(
+    config: &Config,
+    previous: Option<&Snapshot>,
+) -> redis::RedisResult<Option<Arc<Cache>>> {
+    match previous.and_then(|previous| previous.cache.as_ref()) {
+        _ if !config.cache.enabled => Ok(None),
+        Some(cache) if cache.config == config.cache => Ok(Some(cache.clone())),
+        _ => Cache::new(&config.cache).map(|cache| Some(Arc::new(cache))),
+    }
+}

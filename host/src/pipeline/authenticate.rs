@@ -1,0 +1,73 @@
+//! Who is calling.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use http::{HeaderMap, StatusCode};
+
+use crate::error::{Error, Result};
+use crate::gateway::Snapshot;
+use crate::keys::{Key, TokenHash, hash_token, presented_tokens};
+use crate::store::Subject;
+use crate::upstream::Model;
+
+pub struct Caller {
+    pub address: IpAddr,
+    pub key: Option<Arc<Key>>,
+    /// What was presented, where no keys are configured.
+    token: Option<TokenHash>,
+}
+
+impl Caller {
+    pub fn key_name(&self) -> Option<Arc<str>> {
+        self.key.as_ref().map(|key| key.name.clone())
+    }
+
+    pub fn may_use(&self, model: &Model) -> bool {
+        self.key.as_ref().is_none_or(|key| key.may_use(model))
+    }
+
+    /// The caller's key or token, if there is either.
+    pub fn identity(&self) -> Option<Subject> {
+        self.key_name().map(Subject::Key).or(self.token.map(Subject::Token))
+    }
+}
+
+pub fn authenticate(snapshot: &Snapshot, peer: IpAddr, headers: &HeaderMap) -> Result<Caller> {
+    let address = client_address(snapshot, peer, headers);
+    let mut tokens = presented_tokens(headers).map(hash_token).peekable();
+    if !snapshot.keys.are_required() {
+        return Ok(Caller { address, key: None, token: tokens.next() });
+    }
+    let message = match tokens.peek() {
+        Some(_) => "The API key is not valid for this gateway.",
+        None => "An API key is required. Send it as `Authorization: Bearer KEY` or as `x-api-key`.",
+    };
+    // Claude Code can send two tokens, of which only one is meant for us.
+    let key = tokens.find_map(|hash| snapshot.keys.find(&hash));
+    let key =
+        key.ok_or_else(|| Error::refused(StatusCode::UNAUTHORIZED, "invalid_api_key", message))?;
+    Ok(Caller { address, key: Some(key.clone()), token: None })
+}
+
+/// The nearest hop that is not a trusted proxy. Anything further out could be made up.
+fn client_address(snapshot: &Snapshot, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
+    let trusted =
+        |address: &IpAddr| snapshot.trusted_proxies.iter().any(|network| network.contains(address));
+    let mut address = peer.to_canonical();
+    if !trusted(&address) {
+        return address;
+    }
+    let lines = headers.get_all("x-forwarded-for").iter().rev();
+    for hop in lines.flat_map(|line| line.to_str().unwrap_or_default().rsplit(',')).map(str::trim) {
+        let Ok(hop) = hop.parse().or_else(|_| hop.parse().map(|socket: SocketAddr| socket.ip()))
+        else {
+            break;
+        };
+        address = IpAddr::to_canonical(&hop);
+        if !trusted(&address) {
+            break;
+        }
+    }
+    address
+}

@@ -1,0 +1,44 @@
+//! `/v1/messages/count_tokens`: the upstream's own count where it has one, else an estimate.
+
+use std::sync::Arc;
+
+use super::attempt::Attempt;
+use super::candidates::Candidates;
+use super::exchange::Job;
+use super::relay::relay;
+use super::reply::Answer;
+use crate::error::{Kind, Result};
+
+/// Takes no slot and never counts against a model: agents send dozens of these at once.
+pub async fn count(job: &Arc<Job>) -> Result<Answer> {
+    let candidates = Candidates::new(job)?;
+    let healthy = candidates.all.iter().find(|candidate| candidate.model.live.state().healthy);
+    if let Some(candidate) =
+        healthy.filter(|candidate| candidate.model.target.speaks(job.request.api.relayed_as()))
+    {
+        let (model, rank) = (candidate.model, candidate.rank);
+        let counted = async {
+            let Some(relayed) = model.adapter.relay(&model.target, &job.request).await? else {
+                return Ok(None);
+            };
+            relay(&Attempt { job: job.clone(), model: model.clone(), rank }, relayed)
+                .await
+                .map(Some)
+        };
+        match counted.await {
+            Ok(Some(answer)) => {
+                job.exchange.note(|record| record.model = Some(model.clone()));
+                return Ok(answer);
+            }
+            Err(error)
+                if error.kind == Kind::Refused && error.status == http::StatusCode::BAD_REQUEST =>
+            {
+                return Err(error);
+            }
+            // Not every server that speaks Messages can count.
+            _ => {}
+        }
+    }
+    let tokens = job.request.pivot().await?.tokens();
+    Ok(Answer::Whole(serde_json::json!({ "input_tokens": tokens }).to_string().into()))
+}

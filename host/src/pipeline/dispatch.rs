@@ -1,0 +1,149 @@
+//! Trying candidates until one answers: failover, the queue, and retries.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::attempt::Attempt;
+use super::candidates::Candidates;
+use super::exchange::Job;
+use super::reply::Answer;
+use crate::error::{Error, Kind, Result};
+use crate::upstream::{Queued, Slot, Standing};
+
+/// A queued request looks this often for a candidate that has come back into service.
+const RECHECK_INTERVAL: Duration = Duration::from_millis(250);
+
+pub async fn dispatch(job: &Arc<Job>) -> Result<Answer> {
+    let (exchange, mut candidates) = (&job.exchange, Candidates::new(job)?);
+    let mut waited = Duration::ZERO;
+    loop {
+        let (position, slot) = match candidates.take_ready().await {
+            Some(ready) => ready,
+            None => Box::pin(wait(job, &mut candidates, &mut waited)).await?,
+        };
+        let (model, rank) = (candidates.all[position].model, candidates.all[position].rank);
+        let fallback = (rank > 0).then(|| candidates.fallback_reason());
+        exchange.note(|record| {
+            (record.model, record.fallback, record.calling) = (Some(model.clone()), fallback, true);
+            record.attempts += 1;
+        });
+        tracing::debug!(id = exchange.id, model = model.name(), "attempt");
+        let attempt = Attempt { job: job.clone(), model: model.clone(), rank };
+        let error = match attempt.run(slot).await {
+            Ok(answer) => return Ok(answer),
+            Err(error) => error,
+        };
+        exchange.note(|record| (record.calling, record.dropped) = (false, Vec::new()));
+        let (id, model, kind, cause) =
+            (&exchange.id, model.name(), error.kind.as_str(), error.cause.as_deref());
+        match error.kind {
+            Kind::Refused | Kind::Overflow => return Err(error),
+            // A fallback would hide these from the operator for good.
+            Kind::Plugin | Kind::Denied => tracing::warn!(id, model, kind, cause, "attempt failed"),
+            _ => tracing::debug!(id, model, kind, cause, "attempt failed"),
+        }
+        candidates.all[position].failed(error);
+    }
+}
+
+/// Waits for a full candidate to free a slot, or for one that is backing off to be due.
+/// `waited` is the request's total so far, which the config bounds.
+async fn wait(
+    job: &Job,
+    candidates: &mut Candidates<'_>,
+    waited: &mut Duration,
+) -> Result<(usize, Slot)> {
+    let began = Instant::now().checked_sub(*waited).unwrap_or_else(Instant::now);
+    let any_tried = candidates.all.iter().any(|candidate| candidate.tries > 0);
+    let mut queued = Queued::default();
+    let ready = loop {
+        let (now, mut wake, mut is_queued) = (Instant::now(), None::<Instant>, false);
+        for candidate in &mut candidates.all {
+            let queue = &candidate.model.config.queue;
+            let give_up = began + Duration::from_millis(queue.timeout_ms);
+            let due = match candidate.standing(now) {
+                Some(Standing::Ready) => now,
+                Some(Standing::Cooling(until))
+                    if until <= began + candidate.patience(any_tried) =>
+                {
+                    until
+                }
+                Some(Standing::Full)
+                    if now < give_up
+                        && candidate.is_capable(job).await
+                        && queued.join(&candidate.model.live, queue.max_waiting) =>
+                {
+                    is_queued = true;
+                    give_up
+                }
+                _ => continue,
+            };
+            wake = Some(wake.map_or(due, |wake| wake.min(due)));
+        }
+        let handed = match wake.map(|wake| wake.min(now + RECHECK_INTERVAL)) {
+            None => Some(queued.slot.try_recv().map_err(|_| exhausted(candidates, now))?),
+            Some(wake) if is_queued => {
+                timeout_at(wake, &mut queued.slot).await.ok().and_then(|slot| slot.ok())
+            }
+            Some(wake) => {
+                sleep_until(wake).await;
+                queued.slot.try_recv().ok()
+            }
+        };
+        let position = |slot: &Slot| {
+            candidates.all.iter().position(|candidate| slot.is_of(&candidate.model.live))
+        };
+        match handed.and_then(|slot| Some((position(&slot)?, slot))) {
+            Some(ready) => break ready,
+            None => match candidates.take_ready().await {
+                Some(ready) => break ready,
+                None => continue,
+            },
+        }
+    };
+    *waited = began.elapsed();
+    Ok(ready)
+}
+
+/// The most useful thing to tell a client that no candidate could serve.
+fn exhausted(candidates: &Candidates, now: Instant) -> Error {
+    let unavailable = |code, message: &str| {
+        Error::refused(
+            StatusCode::SERVICE_UNAVAILABLE,
+            code,
+            format!("{message} Try again shortly."),
+        )
+    };
+    let reasons =
+        candidates.all.iter().map(|candidate| match (&candidate.error, candidate.standing(now)) {
+            (Some(error), _) if error.kind == Kind::Unsupported => (5, error.clone()),
+            (Some(error), _) if error.kind == Kind::Overflow => (4, error.clone()),
+            (Some(error), _) if matches!(error.kind, Kind::Denied | Kind::Plugin) => {
+                (2, error.clone())
+            }
+            (Some(error), _) => (1, error.clone()),
+            (None, Some(Standing::Cooling(until))) => {
+                let message = "The model's provider is limiting requests. Try again shortly.";
+                (1, Error::new(Kind::Throttled, message).with_retry_after(until - now))
+            }
+            (None, Some(Standing::Out(until))) => {
+                let error = unavailable("model_unavailable", "The model is out of service.");
+                (3, error.with_retry_after(until.map_or(Duration::ZERO, |until| until - now)))
+            }
+            (None, _) => (
+                0,
+                unavailable(
+                    "model_busy",
+                    "The model is at capacity, and its queue is full or too slow.",
+                ),
+            ),
+        });
+    let best = reasons.min_by_key(|(order, error)| (*order, error.retry_after));
+    best.map_or_else(
+        || unavailable("model_unavailable", "The model is disabled."),
+        |(_, error)| error,
+    )
+}

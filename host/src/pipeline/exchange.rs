@@ -1,0 +1,147 @@
+//! What the stages of one request share, and its settlement when the last of them lets go.
+
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
+
+use http::request::Parts;
+use http::{HeaderValue, Method, StatusCode, Uri, header};
+use parking_lot::Mutex;
+
+use super::authenticate::Caller;
+use crate::api::{Api, Shape};
+use crate::error::{Error, Kind};
+use crate::gateway::{Gateway, Snapshot};
+use crate::request::Request;
+use crate::routing::{Route, Rule};
+use crate::upstream::Model;
+use crate::wit::types::Usage;
+
+/// One request and its reply. A streamed reply keeps it alive until the stream ends.
+pub struct Exchange {
+    pub id: String,
+    pub gateway: Arc<Gateway>,
+    pub snapshot: Arc<Snapshot>,
+    pub api: Api,
+    pub shape: Shape,
+    /// The request's `Origin`, if the config allows it.
+    pub allowed_origin: Option<HeaderValue>,
+    method: Method,
+    uri: Uri,
+    began: Instant,
+    record: Mutex<Record>,
+}
+
+/// What has happened so far: the source of the reply's headers and of the log line.
+#[derive(Default)]
+pub struct Record {
+    pub key: Option<Arc<str>>,
+    pub rule: Option<Arc<Rule>>,
+    /// The entry that answered, or was tried last.
+    pub model: Option<Arc<Model>>,
+    pub attempts: u32,
+    /// An upstream call is under way.
+    pub calling: bool,
+    /// Why the intended target did not serve, when a fallback did.
+    pub fallback: Option<&'static str>,
+    pub cache: Option<&'static str>,
+    /// Hints that the provider had no place for.
+    pub dropped: Vec<String>,
+    /// None if the client left before any reply.
+    pub status: Option<StatusCode>,
+    pub error: Option<Error>,
+    pub usage: Option<Usage>,
+}
+
+/// A request that has been admitted and routed.
+pub struct Job {
+    pub exchange: Arc<Exchange>,
+    pub request: Arc<Request>,
+    pub caller: Caller,
+    pub route: Route,
+}
+
+impl Exchange {
+    pub fn begin(gateway: Arc<Gateway>, head: &Parts) -> Arc<Self> {
+        let (snapshot, api) = (gateway.snapshot(), Api::of(head.uri.path()));
+        let allowed = |origin: &&HeaderValue| {
+            let mut origins = snapshot.config.server.cors_origins.iter();
+            origins.any(|allowed| allowed.as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
+        };
+        Arc::new(Self {
+            id: new_id(),
+            api,
+            shape: api.shape(&head.headers),
+            allowed_origin: head.headers.get(header::ORIGIN).filter(allowed).cloned(),
+            gateway,
+            snapshot,
+            method: head.method.clone(),
+            uri: head.uri.clone(),
+            began: Instant::now(),
+            record: Mutex::default(),
+        })
+    }
+
+    pub fn note<T>(&self, change: impl FnOnce(&mut Record) -> T) -> T {
+        change(&mut self.record.lock())
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        let record = self.record.get_mut();
+        let error = record.error.as_ref();
+        macro_rules! log {
+            ($level:ident) => {
+                tracing::$level!(
+                    id = self.id,
+                    method = self.method.as_str(),
+                    path = self.uri.path(),
+                    // As in nginx, 499 means that the client left first.
+                    status = record.status.map_or(499, |status| status.as_u16()),
+                    ms = self.began.elapsed().as_millis() as u64,
+                    key = record.key.as_deref(),
+                    rule = record.rule.as_ref().map(|rule| rule.name.as_str()),
+                    model = record.model.as_ref().map(|model| model.name()),
+                    attempts = (record.attempts > 1).then_some(record.attempts),
+                    fallback = record.fallback,
+                    cache = record.cache,
+                    input_tokens = record.usage.map(|usage| usage.input_tokens),
+                    output_tokens = record.usage.map(|usage| usage.output_tokens),
+                    error = error.map(|error| error.code.as_deref().unwrap_or(error.kind.as_str())),
+                    cause = error.and_then(|error| error.cause.as_deref()),
+                    "request"
+                )
+            };
+        }
+        match error {
+            Some(error) if error.kind.blames_model() || error.kind == Kind::Plugin => log!(warn),
+            _ => log!(info),
+        }
+    }
+}
+
+impl Job {
+    pub fn new(
+        exchange: &Arc<Exchange>,
+        request: Arc<Request>,
+        caller: Caller,
+        route: Route,
+    ) -> Arc<Self> {
+        let rule = route.rule.as_ref().map(|rule| rule.name.as_str());
+        tracing::debug!(id = exchange.id, rule, target = route.targets[0].name, "routed");
+        exchange.note(|record| record.rule = route.rule.clone());
+        Arc::new(Self { exchange: exchange.clone(), request, caller, route })
+    }
+}
+
+/// Unique, but no secret.
+pub fn new_id() -> String {
+    let mut digits = [0; 24];
+    hex::encode_to_slice(&fastrand::u128(..).to_le_bytes()[..12], &mut digits)
+        .expect("two digits for each byte");
+    String::from_utf8_lossy(&digits).into_owned()
+}
+
+pub fn unix_seconds() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}

@@ -1,0 +1,71 @@
+//! The life of a request. Each stage is a file, and [`serve`] calls them in order.
+
+mod admit;
+mod attempt;
+mod authenticate;
+mod cache;
+mod candidates;
+mod count_tokens;
+mod dispatch;
+mod exchange;
+mod opaque;
+mod receive;
+mod relay;
+mod reply;
+mod respond;
+mod screen;
+mod stream;
+mod translate;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use hyper::body::Incoming;
+
+pub use respond::{Body, Response};
+
+use self::exchange::{Exchange, Job};
+use self::receive::Unread;
+use crate::api::Api;
+use crate::error::Result;
+use crate::gateway::Gateway;
+
+/// Answers one request. Dropping the future, or later the body, cancels all the work for it.
+pub async fn handle(
+    gateway: Arc<Gateway>,
+    peer: IpAddr,
+    request: http::Request<Incoming>,
+) -> Response {
+    let (head, body) = request.into_parts();
+    let exchange = Exchange::begin(gateway, &head);
+    let outcome = serve(&exchange, peer, head, Unread::new(body)).await;
+    respond::finish(&exchange, outcome)
+}
+
+async fn serve(
+    exchange: &Arc<Exchange>,
+    peer: IpAddr,
+    head: http::request::Parts,
+    body: Unread,
+) -> Result<Response> {
+    if let Some(response) = screen::screen(exchange, &head)? {
+        return Ok(response);
+    }
+    let caller = authenticate::authenticate(&exchange.snapshot, peer, &head.headers)?;
+    exchange.note(|record| record.key = caller.key_name());
+    if let Some(response) = screen::models(exchange, &head, &caller)? {
+        return Ok(response);
+    }
+    let request = receive::receive(&exchange.snapshot, head, body, &caller).await?;
+    admit::admit(exchange, &request, &caller)?;
+    let route = exchange.snapshot.routing.route(&request).await?;
+    let job = Job::new(exchange, request, caller, route);
+    respond::when_ready(job, |job| async move {
+        match &job.exchange.snapshot.cache {
+            _ if job.request.api == Api::CountTokens => Box::pin(count_tokens::count(&job)).await,
+            Some(store) => Box::pin(cache::through(store, &job)).await,
+            None => dispatch::dispatch(&job).await,
+        }
+    })
+    .await
+}

@@ -1,0 +1,59 @@
+//! Plain HTTP services: method, headers, body and reply pass through unread.
+
+use http::{HeaderMap, HeaderName, HeaderValue, header};
+
+use super::attempt::Attempt;
+use super::relay::edited;
+use super::reply::{Answer, Piece};
+use crate::error::{Kind, Result};
+use crate::request::is_credential;
+use crate::upstream::is_of_the_connection;
+use crate::wit::adapting::Relayed;
+
+pub async fn pass(attempt: &Attempt, Relayed { mut call, edits, .. }: Relayed) -> Result<Answer> {
+    let (model, request) = (attempt.model.clone(), &attempt.job.request);
+    if let Some(query) = request.head.uri.query() {
+        call.path.extend([if call.path.contains('?') { "&" } else { "?" }, query]);
+    }
+    let body =
+        if edits.is_empty() { request.body.clone() } else { edited(attempt, &edits)?.into() };
+    // The body has been decompressed.
+    let goes_up =
+        |(name, _): &(HeaderName, _)| !is_credential(name) && name != header::CONTENT_ENCODING;
+    let headers: Vec<_> = end_to_end(&request.head.headers).filter(goes_up).collect();
+    let reply = model.send(request.head.method.clone(), &call, &headers, body).await?;
+
+    let (status, headers) = (reply.status(), end_to_end(reply.headers()).collect());
+    if status.is_server_error() || matches!(status.as_u16(), 401..=403 | 408 | 429) {
+        return Err(match attempt.read_error(reply).await {
+            (error, Some(body)) if !matches!(error.kind, Kind::Denied | Kind::Plugin) => {
+                let body = str::from_utf8(&body)
+                    .map_or_else(|_| body.clone(), |text| model.scrub(text).into());
+                error.with_status(status).with_verbatim(headers, body)
+            }
+            (error, _) => error,
+        });
+    }
+    let (mut head, mut body) = reply.into_parts();
+    head.headers = headers;
+    let pieces = async_stream::try_stream! {
+        while let Some(events) = model.read(&mut body).await? {
+            yield Piece { events, is_last: false };
+        }
+        yield Piece { events: bytes::Bytes::new(), is_last: true };
+    };
+    Ok(Answer::Opaque(Box::new(head), Box::pin(pieces)))
+}
+
+fn end_to_end(headers: &HeaderMap) -> impl Iterator<Item = (HeaderName, HeaderValue)> {
+    let passes = |name: &HeaderName| {
+        let listed =
+            headers.get_all(header::CONNECTION).iter().filter_map(|line| line.to_str().ok());
+        !is_of_the_connection(name)
+            && !listed.flat_map(|line| line.split(',')).any(|hop| name == hop.trim())
+    };
+    headers
+        .iter()
+        .filter(move |(name, _)| passes(name))
+        .map(|(name, value)| (name.clone(), value.clone()))
+}

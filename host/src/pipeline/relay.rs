@@ -1,0 +1,174 @@
+//! Same API on both sides: the request goes up with the adapter's edits, and the reply comes
+//! back with only `model` changed.
+
+use bytes::Bytes;
+use http::StatusCode;
+
+use super::attempt::{Attempt, has_content_type};
+use super::reply::Answer;
+use super::stream::{self, Frames, Progress, Source};
+use crate::api::{Api, Seen, Watcher};
+use crate::error::{Error, Kind, Result};
+use crate::request::Request;
+use crate::wire::{Framer, Node, range_in, splice, write_event};
+use crate::wit::adapting::{Edit, Relayed};
+
+pub async fn relay(attempt: &Attempt, relayed: Relayed) -> Result<Answer> {
+    let (request, Relayed { mut call, edits, failing_reasons }) = (&attempt.job.request, relayed);
+    let (head, mut body) = attempt.post(&mut call, edited(attempt, &edits)?).await?.into_parts();
+    let mut watch =
+        Watch { attempt: attempt.clone(), watcher: Watcher::new(request.api), failing_reasons };
+    if request.streamed() && !has_content_type(&head.headers, "application/json") {
+        let relay = Relay {
+            watch,
+            frames: Frames::new(body, Framer::events()),
+            progress: Progress::default(),
+            choices_left: choices(request),
+            wants_usage: request
+                .pointer("/stream_options/include_usage")
+                .is_some_and(Node::is_true),
+        };
+        return Box::pin(stream::begin(relay)).await;
+    }
+
+    let body = attempt.read_whole(&mut body).await?;
+    let json = simdutf8::basic::from_utf8(&body)
+        .map_or_else(|_| String::from_utf8_lossy(&body), Into::into);
+    match watch.read(json.trim_start_matches('\u{feff}')).map(|(_, pieces)| pieces.concat()) {
+        Ok(json) => Ok(Answer::Whole(Bytes::from(json))),
+        Err(trouble) => Err(Box::pin(watch.explain(trouble)).await),
+    }
+}
+
+pub fn edited(attempt: &Attempt, edits: &[Edit]) -> Result<String> {
+    let garbage =
+        |why| attempt.model.adapter.garbage(format_args!("its edits do not apply: {why}"));
+    let document = attempt
+        .job
+        .request
+        .json
+        .as_ref()
+        .ok_or_else(|| garbage("the body is not JSON".to_owned()))?;
+    splice(document, edits.iter().map(|edit| (edit.pointer.as_str(), edit.value.as_deref())))
+        .map_err(garbage)
+}
+
+/// How many choices must stop before the reply is whole.
+fn choices(request: &Request) -> usize {
+    let each = request.field("n").and_then(Node::as_f64).map_or(1, |n| n as usize);
+    // A list of numbers is one prompt, given as tokens.
+    let is_list = |prompt: &Node| {
+        request.api == Api::Completions
+            && prompt.at(0).is_some_and(|first| first.as_f64().is_none())
+    };
+    each.saturating_mul(request.field("prompt").filter(is_list).and_then(Node::count).unwrap_or(1))
+}
+
+struct Watch {
+    attempt: Attempt,
+    watcher: Watcher,
+    failing_reasons: Vec<String>,
+}
+
+enum Trouble {
+    Known(Error),
+    /// An error under status 200, for the adapter to read.
+    Reported(String),
+}
+
+impl Watch {
+    /// Returns what the JSON holds, and its text with the target's name as `model`.
+    fn read<'a>(
+        &'a mut self,
+        json: &'a str,
+    ) -> std::result::Result<(Seen<'a>, [&'a str; 3]), Trouble> {
+        let failed = |what: &str| Trouble::Known(Error::upstream(Kind::Unavailable, what));
+        let seen = self
+            .watcher
+            .read(json)
+            .ok_or_else(|| failed("sent something that its API does not allow"))?;
+        if seen.error {
+            return Err(Trouble::Reported(json.to_owned()));
+        }
+        if let Some(reason) = self
+            .failing_reasons
+            .iter()
+            .find(|failing| seen.stops.iter().any(|stop| stop == *failing))
+        {
+            return Err(failed(&format!("gave up with `{reason}`")));
+        }
+        if seen.usage {
+            self.attempt.job.exchange.note(|record| record.usage = self.watcher.usage);
+        }
+        for signature in seen.signatures.iter().filter(|signature| !signature.is_empty()) {
+            self.attempt.model.target.remember(signature);
+        }
+        let pieces = match seen.model.map(|model| range_in(json, model)) {
+            Some(model) => {
+                [&json[..model.start], &self.attempt.target().quoted_name, &json[model.end..]]
+            }
+            None => [json, "", ""],
+        };
+        Ok((seen, pieces))
+    }
+
+    async fn explain(&self, trouble: Trouble) -> Error {
+        match trouble {
+            Trouble::Known(error) => error,
+            Trouble::Reported(json) => self.attempt.decode_error(StatusCode::OK, &json).await,
+        }
+    }
+}
+
+struct Relay {
+    watch: Watch,
+    frames: Frames,
+    progress: Progress,
+    choices_left: usize,
+    /// The adapter asks for usage whether or not the client did.
+    wants_usage: bool,
+}
+
+impl Relay {
+    fn forward(&mut self, out: &mut Vec<u8>) -> std::result::Result<(), Trouble> {
+        out.reserve(self.frames.framer.pending() + self.frames.framer.pending() / 8);
+        while !self.progress.ended
+            && let Some(frame) = self.frames.framer.next_frame()
+        {
+            let (seen, pieces) = self.watch.read(&frame.data)?;
+            self.choices_left = self.choices_left.saturating_sub(seen.stops.len());
+            self.progress.output |= seen.output || !seen.stops.is_empty();
+            // Some servers ignore `n`, or give no finish reason, and still end properly.
+            self.progress.stopped |= (self.choices_left == 0 && !seen.stops.is_empty())
+                || (seen.end && self.progress.output);
+            self.progress.ended = seen.end;
+            let is_unwanted =
+                (seen.usage_only && !self.wants_usage) || (seen.end && !self.progress.stopped);
+            if !is_unwanted {
+                write_event(out, frame.event.as_deref(), &pieces);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Source for Relay {
+    async fn advance(&mut self, out: &mut Vec<u8>) -> Result<bool> {
+        self.frames.fill(&self.watch.attempt, self.progress).await;
+        match self.forward(out) {
+            // What follows a whole reply cannot spoil it.
+            Err(Trouble::Known(_)) if self.progress.stopped => {}
+            Err(trouble) => return Err(Box::pin(self.watch.explain(trouble)).await),
+            Ok(()) => {}
+        }
+        let is_complete = self.frames.is_complete(self.progress).await?;
+        if is_complete && !self.progress.ended {
+            out.extend_from_slice(self.watch.watcher.closing());
+        }
+        Ok(is_complete)
+    }
+
+    fn progress(&self) -> Progress {
+        self.progress
+    }
+}

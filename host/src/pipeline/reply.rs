@@ -1,0 +1,91 @@
+//! A model's answer, in the client's API, before it becomes an HTTP response.
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{Stream, StreamExt};
+
+use crate::error::Result;
+use crate::upstream::Slot;
+
+/// A claimed length is believed only this far before the bytes arrive.
+const MAX_RESERVED_BYTES: usize = 4 << 20;
+
+pub enum Answer {
+    /// A JSON body.
+    Whole(Bytes),
+    Stream(Pieces),
+    /// A plain HTTP service's reply, whose pieces are any bytes.
+    Opaque(Box<http::response::Parts>, Pieces),
+}
+
+/// Ends with its last piece or with an error.
+pub type Pieces = BoxStream<'static, Result<Piece>>;
+
+pub struct Piece {
+    /// Whole server-sent events.
+    pub events: Bytes,
+    /// The reply is complete with this piece.
+    pub is_last: bool,
+}
+
+impl Answer {
+    pub fn stream_of(events: Bytes) -> Self {
+        Self::Stream(stream::iter([Ok(Piece { events, is_last: true })]).boxed())
+    }
+
+    /// Keeps the slot for as long as the upstream is at work.
+    pub fn holding(self, slot: Slot) -> Self {
+        match self {
+            Self::Stream(pieces) => Self::Stream(hold(pieces, slot).boxed()),
+            Self::Opaque(head, pieces) => Self::Opaque(head, hold(pieces, slot).boxed()),
+            whole => {
+                slot.succeeded();
+                whole
+            }
+        }
+    }
+}
+
+fn hold(pieces: Pieces, slot: Slot) -> impl Stream<Item = Result<Piece>> {
+    let mut slot = Some(slot);
+    pieces.inspect(move |piece| {
+        match (piece, slot.take_if(|_| !piece.as_ref().is_ok_and(|piece| !piece.is_last))) {
+            (Ok(_), Some(slot)) => slot.succeeded(),
+            (Err(error), Some(slot)) => slot.failed(error),
+            (_, None) => {}
+        }
+    })
+}
+
+/// The chunks of a body. Most bodies arrive as one, which is not copied.
+pub struct Collected {
+    first: Bytes,
+    joined: Vec<u8>,
+    expected: usize,
+}
+
+impl Collected {
+    pub fn new(expected: usize) -> Self {
+        Self { first: Bytes::new(), joined: Vec::new(), expected }
+    }
+
+    /// Returns the length so far.
+    pub fn push(&mut self, chunk: Bytes) -> usize {
+        if self.first.is_empty() && self.joined.is_empty() {
+            self.first = chunk;
+            return self.first.len();
+        }
+        if self.joined.is_empty() {
+            self.joined.reserve(self.expected.min(MAX_RESERVED_BYTES));
+            self.joined.extend_from_slice(&std::mem::take(&mut self.first));
+        }
+        self.joined.extend_from_slice(&chunk);
+        self.joined.len()
+    }
+}
+
+impl From<Collected> for Bytes {
+    fn from(collected: Collected) -> Self {
+        if collected.joined.is_empty() { collected.first } else { collected.joined.into() }
+    }
+}

@@ -1,0 +1,209 @@
+//! Answers and errors become HTTP responses here, and nowhere else.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use http_body_util::{Either, Full, StreamBody};
+use hyper::body::Frame;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use tokio::time::timeout;
+
+use super::exchange::{Exchange, Job, unix_seconds};
+use super::reply::{Answer, Pieces};
+use crate::api::{Outlet, error_body};
+use crate::error::{Error, Kind, Result};
+
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+const RULE: HeaderName = HeaderName::from_static("x-agentrouter-rule");
+const MODEL: HeaderName = HeaderName::from_static("x-agentrouter-model");
+const FALLBACK: HeaderName = HeaderName::from_static("x-agentrouter-fallback");
+const CACHE: HeaderName = HeaderName::from_static("x-agentrouter-cache");
+const DROPPED: HeaderName = HeaderName::from_static("x-agentrouter-dropped");
+/// Clients refuse a reply whose headers are too long, and the names come from the request.
+const MAX_DROPPED_BYTES: usize = 1024;
+
+pub type Body = Either<Full<Bytes>, StreamBody<BoxStream<'static, std::io::Result<Frame<Bytes>>>>>;
+pub type Response = http::Response<Body>;
+
+/// Waits for the answer. If a model keeps a stream waiting, the response starts without it, so
+/// that keep-alives can hold the client while failover goes on.
+pub async fn when_ready<F>(job: Arc<Job>, answer: impl FnOnce(Arc<Job>) -> F) -> Result<Response>
+where
+    F: Future<Output = Result<Answer>> + Send + 'static,
+{
+    let mut answering = Box::pin(answer(job.clone()));
+    let answer = loop {
+        if !job.request.streamed() {
+            break answering.await?;
+        }
+        match timeout(keep_alive_interval(&job.exchange), &mut answering).await {
+            Ok(answer) => break answer?,
+            // While it only waits in a queue, a refusal should still get its own status.
+            Err(_) if !job.exchange.note(|record| record.calling) => {}
+            Err(_) => {
+                let pieces = stream::once(answering)
+                    .and_then(async |answer| into_pieces(answer))
+                    .try_flatten();
+                return Ok(event_stream(&job, pieces.boxed(), true));
+            }
+        }
+    };
+    Ok(match answer {
+        Answer::Stream(pieces) => event_stream(&job, pieces, false),
+        Answer::Whole(body) => whole(body),
+        Answer::Opaque(head, pieces) => opaque(job.exchange.clone(), *head, pieces),
+    })
+}
+
+fn keep_alive_interval(exchange: &Exchange) -> Duration {
+    Duration::from_millis(exchange.snapshot.config.server.keep_alive_ms)
+}
+
+fn into_pieces(answer: Answer) -> Result<Pieces> {
+    match answer {
+        Answer::Stream(pieces) => Ok(pieces),
+        Answer::Opaque(head, pieces)
+            if super::attempt::has_content_type(&head.headers, "text/event-stream") =>
+        {
+            Ok(pieces)
+        }
+        _ => Err(Error::upstream(Kind::Unavailable, "did not stream its reply")),
+    }
+}
+
+fn event_stream(job: &Job, mut pieces: Pieces, is_overdue: bool) -> Response {
+    let exchange = job.exchange.clone();
+    let mut outlet =
+        Outlet::new(exchange.api, &exchange.id, &job.route.targets[0].name, unix_seconds());
+    let events = async_stream::stream! {
+        if is_overdue {
+            yield outlet.keep_alive();
+        }
+        loop {
+            match timeout(keep_alive_interval(&exchange), pieces.next()).await {
+                Err(_) => yield outlet.keep_alive(),
+                Ok(Some(Ok(piece))) => yield outlet.pass(piece.events),
+                Ok(None) => break,
+                Ok(Some(Err(error))) => {
+                    drop(pieces);
+                    let event = outlet.fail(&error);
+                    exchange.note(|record| record.error = Some(error));
+                    yield event;
+                    break;
+                }
+            }
+        }
+    };
+    let mut response = Response::new(Either::Right(StreamBody::new(
+        events.map(|events| Ok(Frame::data(events))).boxed(),
+    )));
+    let headers = response.headers_mut();
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+    // Or an nginx in front of us would buffer the stream.
+    headers.insert(HeaderName::from_static("x-accel-buffering"), HeaderValue::from_static("no"));
+    response
+}
+
+/// Such a reply has no error event, so a failure cuts the connection.
+fn opaque(exchange: Arc<Exchange>, head: http::response::Parts, pieces: Pieces) -> Response {
+    let frames = pieces.map_ok(|piece| Frame::data(piece.events)).map_err(move |error| {
+        exchange.note(|record| record.error = Some(error));
+        std::io::Error::other("the upstream's reply was cut")
+    });
+    let mut response = Response::new(Either::Right(StreamBody::new(frames.boxed())));
+    (*response.status_mut(), *response.headers_mut()) = (head.status, head.headers);
+    response
+}
+
+pub fn whole(json: Bytes) -> Response {
+    let mut response = Response::new(Either::Left(Full::new(json)));
+    *response.headers_mut() = HeaderMap::with_capacity(8);
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+pub fn json(body: &serde_json::Value) -> Response {
+    whole(body.to_string().into())
+}
+
+pub fn empty(status: StatusCode) -> Response {
+    let mut response = Response::new(Either::Left(Full::default()));
+    *response.status_mut() = status;
+    response
+}
+
+/// The last step of every request.
+pub fn finish(exchange: &Exchange, outcome: Result<Response>) -> Response {
+    let (mut response, error) = match outcome {
+        Ok(response) => (response, None),
+        Err(error) => (refusal(exchange, &error), Some(error)),
+    };
+    let status = response.status();
+    let headers = response.headers_mut();
+    headers.insert(REQUEST_ID, text(&exchange.id));
+    if let Some(origin) = &exchange.allowed_origin {
+        headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
+        headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("*"));
+        headers.append(header::VARY, HeaderValue::from_static("origin"));
+    }
+    exchange.note(|record| {
+        record.dropped.sort();
+        record.dropped.dedup();
+        let dropped = record.dropped.join(", ");
+        let values = [
+            (RULE, record.rule.as_ref().map(|rule| rule.name.as_str())),
+            (MODEL, record.model.as_ref().map(|model| model.name())),
+            (FALLBACK, record.fallback.filter(|_| error.is_none())),
+            (CACHE, record.cache),
+            (
+                DROPPED,
+                (!dropped.is_empty())
+                    .then(|| &dropped[..dropped.floor_char_boundary(MAX_DROPPED_BYTES)]),
+            ),
+        ];
+        for (name, value) in values {
+            if let Some(value) = value {
+                headers.insert(name, text(value));
+            }
+        }
+        (record.status, record.error) = (Some(status), error);
+    });
+    response
+}
+
+fn refusal(exchange: &Exchange, error: &Error) -> Response {
+    let mut response = match error.verbatim.clone() {
+        Some((headers, body)) => {
+            let mut response = whole(body);
+            *response.headers_mut() = headers;
+            response
+        }
+        None => json(&error_body(exchange.shape, error, &exchange.id)),
+    };
+    *response.status_mut() = error.status;
+    let header = match error.status.as_u16() {
+        401 => Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+        405 => Some((header::ALLOW, HeaderValue::from_static("POST"))),
+        429 | 503 => {
+            let seconds = error.retry_after.unwrap_or_default().as_secs_f64().ceil().max(1.0);
+            Some((header::RETRY_AFTER, HeaderValue::from(seconds as u64)))
+        }
+        _ => None,
+    };
+    response.headers_mut().extend(header);
+    response
+}
+
+/// Names may be in any script, and headers only in ASCII.
+fn text(value: &str) -> HeaderValue {
+    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
+    let encoded = std::borrow::Cow::from(utf8_percent_encode(value, ESCAPED));
+    HeaderValue::from_str(&encoded).expect("it is visible ASCII")
+}

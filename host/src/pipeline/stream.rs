@@ -1,0 +1,136 @@
+//! Reading an upstream's stream: when it counts as begun, as finished, and as cut.
+
+use std::task::Poll;
+use std::time::Duration;
+
+use futures_util::future::poll_immediate;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::attempt::Attempt;
+use super::reply::{Answer, Piece};
+use crate::error::{Error, Kind, Result};
+use crate::upstream::ReplyBody;
+use crate::wire::Framer;
+
+/// After the model has stopped, usage and the last event get this long to follow.
+const GRACE: Duration = Duration::from_secs(2);
+/// How much is taken in before it is passed on, when the upstream is ahead of us.
+const MAX_BATCH_BYTES: usize = 64 << 10;
+/// Opening events are held back no further than this.
+const MAX_HELD_BYTES: usize = 1 << 20;
+
+#[derive(Default, Clone, Copy)]
+pub struct Progress {
+    /// There has been real output, so no other model can take over.
+    pub output: bool,
+    /// The model has stopped, so the reply is whole whatever follows.
+    pub stopped: bool,
+    /// The upstream has sent its last event.
+    pub ended: bool,
+}
+
+/// Turns an upstream's reply into the client's events.
+pub trait Source: Send + 'static {
+    /// Appends the events for the next read. True once the reply is complete.
+    fn advance(&mut self, out: &mut Vec<u8>) -> impl Future<Output = Result<bool>> + Send;
+
+    fn progress(&self) -> Progress;
+}
+
+/// Holds the opening events back until the first output, so that a failure before it can go to
+/// another model unseen.
+pub async fn begin(mut source: impl Source) -> Result<Answer> {
+    let mut out = Vec::new();
+    let mut outcome = source.advance(&mut out).await;
+    while matches!(outcome, Ok(false)) && !source.progress().output && out.len() < MAX_HELD_BYTES {
+        outcome = source.advance(&mut out).await;
+    }
+    if let (Err(error), false) = (&outcome, source.progress().output) {
+        return Err(error.clone());
+    }
+    Ok(Answer::Stream(Box::pin(async_stream::try_stream! {
+        loop {
+            let is_last = matches!(outcome, Ok(true));
+            if is_last || !out.is_empty() {
+                yield Piece { events: std::mem::take(&mut out).into(), is_last };
+            }
+            if outcome? {
+                break;
+            }
+            outcome = source.advance(&mut out).await;
+        }
+    })))
+}
+
+/// An upstream's body, cut into frames.
+pub struct Frames {
+    /// None once it has ended or been given up.
+    body: Option<ReplyBody>,
+    pub framer: Framer,
+    /// A failure that came behind frames which are yet to be read.
+    failure: Option<Error>,
+    grace_ends: Option<Instant>,
+}
+
+impl Frames {
+    pub fn new(body: ReplyBody, framer: Framer) -> Self {
+        Self { body: Some(body), framer, failure: None, grace_ends: None }
+    }
+
+    /// Whether the reply is complete, given what its frames have said so far. A stream that ends
+    /// before the model has stopped is an error: an ending is never made up.
+    pub async fn is_complete(&mut self, progress: Progress) -> Result<bool> {
+        if let Some(mut body) = self.body.take_if(|_| progress.ended) {
+            // The connection can be used again only once the body has been read to its end.
+            if poll_immediate(body.chunk()).await.is_none_or(|chunk| matches!(chunk, Ok(Some(_)))) {
+                tokio::spawn(timeout(GRACE, async move {
+                    while let Ok(Some(_)) = body.chunk().await {}
+                }));
+            }
+        }
+        match self.body {
+            Some(_) => Ok(false),
+            None if progress.stopped => Ok(true),
+            None => Err(self.failure.take().unwrap_or_else(|| {
+                Error::upstream(Kind::Unavailable, "ended its reply before finishing it")
+            })),
+        }
+    }
+
+    /// Waits for more of the body, and takes all that has arrived.
+    pub async fn fill(&mut self, attempt: &Attempt, progress: Progress) {
+        let Some(body) = &mut self.body else { return };
+        let cut = |_| Error::upstream(Kind::Unavailable, "broke off its reply");
+        let mut read = match progress.stopped {
+            false => attempt.model.read(body).await,
+            true => match *self.grace_ends.get_or_insert_with(|| Instant::now() + GRACE) {
+                // Heartbeats do not extend it.
+                ends if ends < Instant::now() => Ok(None),
+                ends => timeout_at(ends, body.chunk()).await.unwrap_or(Ok(None)).map_err(cut),
+            },
+        };
+        let mut taken = 0;
+        while let Ok(Some(chunk)) = read {
+            taken += chunk.len();
+            self.framer.push(&chunk);
+            // Lets the connection use its read buffer again.
+            drop(chunk);
+            read = match std::future::poll_fn(|context| {
+                Poll::Ready((taken < MAX_BATCH_BYTES).then(|| body.poll_chunk(context)))
+            })
+            .await
+            {
+                _ if self.framer.pending() > attempt.max_reply_bytes() => {
+                    Err(Error::upstream(Kind::Unavailable, "sent an event that is too large"))
+                }
+                Some(Poll::Ready(next)) => next.map_err(cut),
+                _ => return,
+            };
+        }
+        self.failure = read.err();
+        if self.failure.is_none() {
+            self.framer.finish();
+        }
+        self.body = None;
+    }
+}

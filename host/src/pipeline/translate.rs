@@ -1,0 +1,234 @@
+//! Different APIs: the dialect's pivot goes through the adapter, and the adapter's events come
+//! back through the dialect.
+
+use http::StatusCode;
+
+use super::attempt::{Attempt, has_content_type};
+use super::exchange::{new_id, unix_seconds};
+use super::reply::Answer;
+use super::stream::{self, Frames, Progress, Source};
+use crate::error::{Error, Kind, Result};
+use crate::plugin::{Decoder, Encoder};
+use crate::request::estimate_tokens;
+use crate::wire::Framer;
+use crate::wit::adapting::{Frame, Framing, Translated, Translation};
+use crate::wit::translating::{Ending, Reply};
+use crate::wit::types::{Event, StopReason, Usage};
+
+pub async fn translate(attempt: &Attempt) -> Result<Answer> {
+    let (model, exchange, request) = (&attempt.model, &attempt.job.exchange, &attempt.job.request);
+    let pivot = request.pivot().await?;
+    if let Some(why) = &pivot.untranslatable {
+        return Err(Error::new(Kind::Unsupported, why));
+    }
+    exchange.note(|record| record.dropped.clone_from(&pivot.dropped));
+    let feed = match model.adapter.translate(&model.target, request, pivot).await? {
+        Translation::Answer(events) => Feed::Whole(events),
+        Translation::Send(translated) => call(attempt, translated).await?,
+    };
+    let mut events = Events::new(attempt, feed);
+    let dialect = exchange.snapshot.dialect(request.api)?;
+    let reply = Reply {
+        id: exchange.id.clone(),
+        model: attempt.target().name.clone(),
+        created: unix_seconds(),
+        state: pivot.state.clone(),
+    };
+    if request.streamed() {
+        let (encoder, opening) = dialect.begin_stream(&reply).await?;
+        return stream::begin(Translating { events, encoder, opening }).await;
+    }
+    let mut content = Vec::new();
+    while !events.advance(&mut content).await? {
+        if events.content_bytes > attempt.max_reply_bytes() {
+            return Err(Error::upstream(Kind::Unavailable, "sent a reply that is too large"));
+        }
+    }
+    Ok(Answer::Whole(dialect.encode_reply(&reply, &content, events.ending().await?).await?.into()))
+}
+
+async fn call(attempt: &Attempt, translated: Translated) -> Result<Feed> {
+    let (adapter, Translated { mut call, body, framing, state }) =
+        (&attempt.model.adapter, translated);
+    let (head, mut body) = attempt.post(&mut call, body).await?.into_parts();
+    let framer = match framing {
+        Framing::Ndjson => Framer::lines(),
+        // A server may ignore the request for a stream, or answer it with an error.
+        Framing::Sse if !has_content_type(&head.headers, "application/json") => Framer::events(),
+        Framing::Sse | Framing::Whole => {
+            let body = attempt.read_whole(&mut body).await?;
+            let json = String::from_utf8_lossy(&body);
+            return adapter
+                .decode_reply(&state, json.trim_start_matches('\u{feff}'))
+                .await
+                .map(Feed::Whole);
+        }
+    };
+    Ok(Feed::Streamed(Box::new(Frames::new(body, framer)), adapter.begin_stream(&state).await?))
+}
+
+enum Feed {
+    Whole(Vec<Event>),
+    Streamed(Box<Frames>, Decoder),
+}
+
+/// An adapter's events, checked and put in the form that dialects are promised.
+struct Events {
+    attempt: Attempt,
+    feed: Feed,
+    progress: Progress,
+    /// The adapter's index of each tool call so far.
+    calls: Vec<u32>,
+    stop: StopReason,
+    usage: Option<Usage>,
+    content_bytes: usize,
+    estimated_output: u32,
+}
+
+impl Events {
+    fn new(attempt: &Attempt, feed: Feed) -> Self {
+        Self {
+            attempt: attempt.clone(),
+            feed,
+            progress: Progress::default(),
+            calls: Vec::new(),
+            stop: StopReason::EndTurn,
+            usage: None,
+            content_bytes: 0,
+            estimated_output: 0,
+        }
+    }
+
+    /// Appends the content of the next read. True once the reply is complete.
+    async fn advance(&mut self, content: &mut Vec<Event>) -> Result<bool> {
+        let events = match &mut self.feed {
+            Feed::Whole(events) => std::mem::take(events),
+            Feed::Streamed(frames, decoder) => {
+                frames.fill(&self.attempt, self.progress).await;
+                let owned = std::iter::from_fn(|| {
+                    let frame = frames.framer.next_frame()?;
+                    Some(Frame { event: frame.event.map(Into::into), data: frame.data.into() })
+                });
+                let owned: Vec<Frame> = owned.collect();
+                if owned.is_empty() { Vec::new() } else { decoder.decode(&owned).await? }
+            }
+        };
+        content.reserve(events.len());
+        for event in events {
+            content.extend(self.absorb(event)?);
+        }
+        match &mut self.feed {
+            Feed::Streamed(frames, _) => frames.is_complete(self.progress).await,
+            Feed::Whole(_) if self.progress.stopped => Ok(true),
+            Feed::Whole(_) => Err(Error::upstream(Kind::Unavailable, "sent an unfinished reply")),
+        }
+    }
+
+    /// Returns the event if it is content.
+    fn absorb(&mut self, mut event: Event) -> Result<Option<Event>> {
+        let garbage = |what: &str| self.attempt.model.adapter.garbage(what);
+        let text = match &mut event {
+            _ if self.progress.ended => return Ok(None),
+            Event::Text(text) | Event::Reasoning(text) => text,
+            Event::Embedding(embedding) => &embedding.vector,
+            Event::Signature(signature) => {
+                if !signature.is_empty() {
+                    *signature = self.attempt.model.target.seal(signature);
+                }
+                signature
+            }
+            Event::ToolCall(call) => {
+                if call.name.is_empty() || self.calls.contains(&call.index) {
+                    return Err(garbage("it began a tool call twice, or with no name"));
+                }
+                self.calls.push(std::mem::replace(&mut call.index, self.calls.len() as u32));
+                if call.id.is_empty() {
+                    call.id = format!("call_{}", new_id());
+                }
+                &call.name
+            }
+            Event::ToolArguments(arguments) => {
+                let position = self.calls.iter().rposition(|index| *index == arguments.index);
+                arguments.index = position
+                    .ok_or_else(|| garbage("it sent arguments before their tool call"))?
+                    as u32;
+                &arguments.text
+            }
+            Event::Usage(usage) => {
+                self.usage = Some(*usage);
+                self.attempt.job.exchange.note(|record| record.usage = self.usage);
+                return Ok(None);
+            }
+            Event::Stop(reason) => {
+                (self.stop, self.progress.stopped, self.progress.output) = (*reason, true, true);
+                return Ok(None);
+            }
+            Event::End => {
+                self.progress.ended = true;
+                return Ok(None);
+            }
+            Event::Error(failure) => {
+                return Err(self.attempt.blame(StatusCode::OK, failure.clone().into()));
+            }
+        };
+        if text.is_empty() {
+            return Ok(None);
+        }
+        self.content_bytes += text.len();
+        if let Event::Text(text)
+        | Event::Reasoning(text)
+        | Event::ToolArguments(crate::wit::types::ToolArguments { text, .. }) = &event
+        {
+            self.estimated_output = self.estimated_output.saturating_add(estimate_tokens(text));
+        }
+        self.progress.output = true;
+        Ok(Some(event))
+    }
+
+    /// Agents decide when to compact from the usage, so a provider's silence gets an estimate.
+    async fn ending(&mut self) -> Result<Ending> {
+        let usage = match self.usage {
+            Some(usage) => usage,
+            None => {
+                let input_tokens = self.attempt.job.request.pivot().await?.tokens();
+                Usage { input_tokens, output_tokens: self.estimated_output, ..Usage::NONE }
+            }
+        };
+        let reason = match self.stop {
+            StopReason::EndTurn | StopReason::ToolCalls if self.calls.is_empty() => {
+                StopReason::EndTurn
+            }
+            StopReason::EndTurn => StopReason::ToolCalls,
+            other => other,
+        };
+        Ok(Ending { reason, usage })
+    }
+}
+
+struct Translating {
+    events: Events,
+    encoder: Encoder,
+    /// The dialect's first events, until they are sent.
+    opening: String,
+}
+
+impl Source for Translating {
+    async fn advance(&mut self, out: &mut Vec<u8>) -> Result<bool> {
+        let mut content = Vec::new();
+        let outcome = self.events.advance(&mut content).await;
+        out.extend_from_slice(std::mem::take(&mut self.opening).as_bytes());
+        // What came before an error is still the client's.
+        if !content.is_empty() {
+            out.extend_from_slice(self.encoder.encode(&content).await?.as_bytes());
+        }
+        if outcome.clone()? {
+            let ending = Box::pin(self.events.ending()).await?;
+            out.extend_from_slice(self.encoder.end(ending).await?.as_bytes());
+        }
+        outcome
+    }
+
+    fn progress(&self) -> Progress {
+        self.events.progress
+    }
+}

@@ -1,0 +1,201 @@
+//! Reusing instances. Each has a store to itself and serves one caller at a time, because a trap
+//! poisons the whole store.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use thread_local::ThreadLocal;
+use tokio::time::{Instant, timeout_at};
+use wasmtime::component::Instance;
+use wasmtime::{Store, format_err};
+
+use super::Loaded;
+use super::guest::{Guest, HostWait, Scope, Shared};
+use super::host_calls::Patterns;
+use super::output::Output;
+use crate::error::{Error, Result};
+
+/// Enough for a worker's streams to come and go without making new instances.
+const MAX_IDLE: usize = 64;
+/// Linear memory never shrinks, so an instance that leaks or met a huge body is dropped.
+const MAX_GROWTH_BYTES: usize = 32 << 20;
+/// Only this many idle instances may have grown by more than an ordinary request needs.
+const MAX_IDLE_GROWN: usize = 2;
+const ORDINARY_GROWTH_BYTES: usize = 2 << 20;
+
+/// The exports of one WIT world.
+pub trait World: Sized + Send + Sync + 'static {
+    /// What each new instance is told before its first call.
+    type Setup: Send + Sync;
+
+    fn bind(store: &mut Store<Guest>, instance: &Instance) -> wasmtime::Result<Self>;
+
+    fn set_up(
+        &self,
+        _: &mut Store<Guest>,
+        _: &Self::Setup,
+    ) -> impl Future<Output = wasmtime::Result<()>> + Send {
+        std::future::ready(Ok(()))
+    }
+}
+
+pub struct Pool<W: World> {
+    pub loaded: Loaded,
+    setup: W::Setup,
+    shared: Arc<Shared>,
+    idle: ThreadLocal<Mutex<Vec<Box<Running<W>>>>>,
+}
+
+struct Running<W> {
+    store: Store<Guest>,
+    exports: W,
+    host_wait: Arc<Mutex<HostWait>>,
+    initial_memory: usize,
+}
+
+/// The sole use of one instance. It goes back to the pool unless a call failed or was cancelled.
+pub struct Lease<W: World> {
+    pool: Arc<Pool<W>>,
+    running: Option<Box<Running<W>>>,
+    in_call: bool,
+}
+
+/// Calls an export on a lease, within the plugin's limits: `call!(lease, scope, method(args))`.
+macro_rules! call {
+    ($lease:expr, $scope:expr, $interface:ident().$method:ident($($argument:expr),*)) => {{
+        let (exports, store, limit) = $lease.enter($scope);
+        let outcome = limit.bound(exports.$interface().$method(store, $($argument),*)).await;
+        $lease.leave(outcome)
+    }};
+}
+pub(super) use call;
+
+impl<W: World> Pool<W> {
+    /// Starts a first instance, so that a plugin which cannot run is found at load.
+    pub async fn start(loaded: &Loaded, setup: W::Setup) -> wasmtime::Result<Arc<Self>> {
+        let shared =
+            Arc::new(Shared { output: Output::new(&loaded.name), patterns: Patterns::default() });
+        let pool = Self { loaded: loaded.clone(), setup, shared, idle: ThreadLocal::new() };
+        pool.instantiate().await?;
+        pool.shared.patterns.build_index();
+        Ok(Arc::new(pool))
+    }
+
+    pub async fn lease(self: &Arc<Self>) -> Result<Lease<W>> {
+        let idle = self.idle.get_or_default().lock().pop();
+        let running = match idle {
+            Some(running) => running,
+            None => Box::pin(self.instantiate()).await.map_err(|fault| self.fault(&fault))?,
+        };
+        Ok(Lease { pool: self.clone(), running: Some(running), in_call: false })
+    }
+
+    async fn instantiate(&self) -> wasmtime::Result<Box<Running<W>>> {
+        let mut store = Guest::store(&self.loaded, &self.shared);
+        let host_wait = store.data().host_wait.clone();
+        let limit = self.start_timing(&mut store, &host_wait);
+        let starting = async {
+            let instance = self.loaded.code.instantiate_async(&mut store).await?;
+            let exports = W::bind(&mut store, &instance)?;
+            exports.set_up(&mut store, &self.setup).await?;
+            Ok(exports)
+        };
+        let exports = limit.bound(starting).await?;
+        Ok(Box::new(Running {
+            initial_memory: store.data().memory.used,
+            store,
+            exports,
+            host_wait,
+        }))
+    }
+
+    fn start_timing<'a>(
+        &self,
+        store: &mut Store<Guest>,
+        host_wait: &'a Mutex<HostWait>,
+    ) -> TimeLimit<'a> {
+        store.set_epoch_deadline(1);
+        self.loaded.engine.clock.wind();
+        *host_wait.lock() = HostWait::default();
+        TimeLimit { timeout: self.loaded.limits.timeout, host_wait }
+    }
+
+    /// The outer layers of a trap are its backtrace.
+    fn fault(&self, fault: &wasmtime::Error) -> Error {
+        Error::plugin(&self.loaded.name, fault.root_cause())
+    }
+}
+
+impl<W: World> Lease<W> {
+    pub(super) fn enter(&mut self, scope: Scope) -> (&W, &mut Store<Guest>, TimeLimit<'_>) {
+        let Running { store, exports, host_wait, .. } =
+            &mut **self.running.as_mut().expect("taken only on drop");
+        self.in_call = true;
+        store.data_mut().scope = scope;
+        let limit = self.pool.start_timing(store, host_wait);
+        (exports, store, limit)
+    }
+
+    pub(super) fn leave<T>(&mut self, outcome: wasmtime::Result<T>) -> Result<T> {
+        let value = outcome.map_err(|fault| self.pool.fault(&fault))?;
+        self.in_call = false;
+        if let Some(running) = &mut self.running {
+            running.store.data_mut().scope = Scope::default();
+        }
+        Ok(value)
+    }
+}
+
+impl<W: World> Drop for Lease<W> {
+    fn drop(&mut self) {
+        let Some(running) = self.running.take().filter(|_| !self.in_call) else { return };
+        let growth = running.store.data().memory.used - running.initial_memory;
+        // Well short of the limit, so that a slow leak never fails a request.
+        let headroom = (self.pool.loaded.limits.memory_bytes - running.initial_memory) / 2;
+        let mut idle = self.pool.idle.get_or_default().lock();
+        let room = if growth > ORDINARY_GROWTH_BYTES { MAX_IDLE_GROWN } else { MAX_IDLE };
+        if growth <= MAX_GROWTH_BYTES.min(headroom) && idle.len() < room {
+            idle.push(running);
+        }
+    }
+}
+
+pub(super) struct TimeLimit<'a> {
+    timeout: Duration,
+    host_wait: &'a Mutex<HostWait>,
+}
+
+impl TimeLimit<'_> {
+    /// A guest that loops yields at every tick and one that sleeps is pending, so one timer
+    /// catches both. Nearly every call ends in its first poll and never needs the timer.
+    pub async fn bound<T>(
+        self,
+        call: impl Future<Output = wasmtime::Result<T>>,
+    ) -> wasmtime::Result<T> {
+        let mut call = pin!(call);
+        if let Poll::Ready(outcome) = futures_util::poll!(&mut call) {
+            return outcome;
+        }
+        let began = Instant::now();
+        loop {
+            let excused = {
+                let wait = self.host_wait.lock();
+                wait.total
+                    + wait.since.map_or(Duration::ZERO, |since| since.elapsed() + self.timeout)
+            };
+            let deadline = began + self.timeout + excused;
+            if deadline <= Instant::now() {
+                return Err(format_err!(
+                    "it ran past its `timeout_ms` of {}",
+                    self.timeout.as_millis()
+                ));
+            }
+            if let Ok(outcome) = timeout_at(deadline, &mut call).await {
+                return outcome;
+            }
+        }
+    }
+}

@@ -1,0 +1,285 @@
+//! The calls of each WIT world, as the rest of the gateway makes them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use wasmtime::Store;
+use wasmtime::component::{Instance, Resource};
+
+use super::guest::{Guest, Scope};
+use super::pool::{Lease, Pool, World, call};
+use super::{Loaded, Target};
+use crate::error::{Error, Result};
+use crate::request::{Pivot, Request};
+use crate::wit::adapting::{Description, Frame, Relayed, Translation};
+use crate::wit::evaluating::Problem;
+use crate::wit::routing::Decision;
+use crate::wit::translating::{Decoded, Ending, Reply};
+use crate::wit::types::{Event, Failure};
+use crate::wit::{adapter, conditions, dialect, router};
+
+/// The value behind a handle is in the call's [`Scope`].
+fn handle<T: 'static>() -> Resource<T> {
+    Resource::new_borrow(0)
+}
+
+fn scope(request: Option<&Arc<Request>>, target: Option<&Arc<Target>>) -> Scope {
+    Scope { request: request.cloned(), target: target.cloned(), ..Scope::default() }
+}
+
+fn not_a(world: &'static str) -> impl FnOnce(wasmtime::Error) -> wasmtime::Error {
+    move |error| wasmtime::format_err!("it is not a component of the `{world}` world: {error}")
+}
+
+#[derive(Clone)]
+pub struct Router(Arc<Pool<router::Router>>);
+
+impl World for router::Router {
+    /// The plugin's options.
+    type Setup = String;
+
+    fn bind(store: &mut Store<Guest>, instance: &Instance) -> wasmtime::Result<Self> {
+        Self::new(store, instance).map_err(not_a("router"))
+    }
+
+    async fn set_up(&self, store: &mut Store<Guest>, options: &String) -> wasmtime::Result<()> {
+        let configured = self.agentrouter_plugin_routing().call_configure(store, options).await?;
+        configured.map_err(|reason| wasmtime::format_err!("it refuses its options: {reason}"))
+    }
+}
+
+impl Router {
+    pub async fn start(loaded: &Loaded) -> wasmtime::Result<Self> {
+        Pool::start(loaded, serde_json::Value::from(loaded.options.clone()).to_string())
+            .await
+            .map(Self)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.loaded.name
+    }
+
+    pub async fn route(&self, request: &Arc<Request>) -> Result<Decision> {
+        let mut lease = self.0.lease().await?;
+        call!(lease, scope(Some(request), None), agentrouter_plugin_routing().call_route(handle()))
+    }
+}
+
+pub struct Conditions(Arc<Pool<conditions::Conditions>>);
+
+/// Conditions that do not compile.
+#[derive(Debug)]
+struct Problems(Vec<Problem>);
+
+impl fmt::Display for Problems {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} conditions do not compile", self.0.len())
+    }
+}
+
+impl std::error::Error for Problems {}
+
+impl World for conditions::Conditions {
+    /// The conditions, and the models' names.
+    type Setup = (Vec<String>, Vec<String>);
+
+    fn bind(store: &mut Store<Guest>, instance: &Instance) -> wasmtime::Result<Self> {
+        Self::new(store, instance).map_err(not_a("conditions"))
+    }
+
+    async fn set_up(
+        &self,
+        store: &mut Store<Guest>,
+        (conditions, models): &Self::Setup,
+    ) -> wasmtime::Result<()> {
+        let problems =
+            self.agentrouter_plugin_evaluating().call_compile(store, conditions, models).await?;
+        if problems.is_empty() { Ok(()) } else { Err(Problems(problems).into()) }
+    }
+}
+
+impl Conditions {
+    /// The outer error is the plugin's fault, and the inner one the conditions'.
+    pub async fn compile(
+        loaded: &Loaded,
+        conditions: Vec<String>,
+        models: Vec<String>,
+    ) -> wasmtime::Result<std::result::Result<Self, Vec<Problem>>> {
+        match Pool::start(loaded, (conditions, models)).await {
+            Ok(pool) => Ok(Ok(Self(pool))),
+            Err(error) => error.downcast().map(|Problems(problems)| Err(problems)),
+        }
+    }
+
+    /// The first of `candidates` that holds.
+    pub async fn first_match(
+        &self,
+        request: &Arc<Request>,
+        candidates: &[u32],
+    ) -> Result<Option<u32>> {
+        let mut lease = self.0.lease().await?;
+        let scope = scope(Some(request), None);
+        match call!(
+            lease,
+            scope,
+            agentrouter_plugin_evaluating().call_first_match(handle(), candidates)
+        )? {
+            Some(chosen) if !candidates.contains(&chosen) => {
+                Err(Error::plugin(&self.0.loaded.name, "it chose a condition that was not offered"))
+            }
+            chosen => Ok(chosen),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Adapter(Arc<Pool<adapter::Adapter>>);
+
+/// An adapter's instance, reading one stream.
+pub struct Decoder(Lease<adapter::Adapter>);
+
+impl World for adapter::Adapter {
+    type Setup = ();
+
+    fn bind(store: &mut Store<Guest>, instance: &Instance) -> wasmtime::Result<Self> {
+        Self::new(store, instance).map_err(not_a("adapter"))
+    }
+}
+
+impl Adapter {
+    pub async fn start(loaded: &Loaded) -> wasmtime::Result<Self> {
+        Pool::start(loaded, ()).await.map(Self)
+    }
+
+    pub fn loaded(&self) -> &Loaded {
+        &self.0.loaded
+    }
+
+    /// For a value that the WIT's types allow but its rules do not.
+    pub fn garbage(&self, what: impl fmt::Display) -> Error {
+        Error::plugin(&self.0.loaded.name, what)
+    }
+
+    pub async fn describe(
+        &self,
+        target: &Arc<Target>,
+    ) -> Result<std::result::Result<Description, String>> {
+        let mut lease = self.0.lease().await?;
+        call!(
+            lease,
+            scope(None, Some(target)),
+            agentrouter_plugin_adapting().call_describe(handle())
+        )
+    }
+
+    pub async fn relay(
+        &self,
+        target: &Arc<Target>,
+        request: &Arc<Request>,
+    ) -> Result<Option<Relayed>> {
+        let mut lease = self.0.lease().await?;
+        let scope = scope(Some(request), Some(target));
+        Ok(call!(lease, scope, agentrouter_plugin_adapting().call_relay(handle(), handle()))??)
+    }
+
+    pub async fn translate(
+        &self,
+        target: &Arc<Target>,
+        request: &Arc<Request>,
+        pivot: &Pivot,
+    ) -> Result<Translation> {
+        let mut lease = self.0.lease().await?;
+        let (scope, json) = (scope(Some(request), Some(target)), pivot.document.root().raw());
+        Ok(call!(
+            lease,
+            scope,
+            agentrouter_plugin_adapting().call_translate(handle(), handle(), pivot.operation, json)
+        )??)
+    }
+
+    pub async fn decode_reply(&self, state: &str, body: &str) -> Result<Vec<Event>> {
+        let mut lease = self.0.lease().await?;
+        call!(lease, Scope::default(), agentrouter_plugin_adapting().call_decode_reply(state, body))
+    }
+
+    pub async fn decode_error(&self, status: u16, body: &str) -> Result<Failure> {
+        let mut lease = self.0.lease().await?;
+        call!(
+            lease,
+            Scope::default(),
+            agentrouter_plugin_adapting().call_decode_error(status, body)
+        )
+    }
+
+    pub async fn begin_stream(&self, state: &str) -> Result<Decoder> {
+        let mut lease = self.0.lease().await?;
+        call!(lease, Scope::default(), agentrouter_plugin_adapting().call_begin_stream(state))?;
+        Ok(Decoder(lease))
+    }
+}
+
+impl Decoder {
+    pub async fn decode(&mut self, frames: &[Frame]) -> Result<Vec<Event>> {
+        call!(self.0, Scope::default(), agentrouter_plugin_adapting().call_decode_frames(frames))
+    }
+}
+
+pub struct Dialect(Arc<Pool<dialect::Dialect>>);
+
+/// A dialect's instance, writing one stream.
+pub struct Encoder(Lease<dialect::Dialect>);
+
+impl World for dialect::Dialect {
+    type Setup = ();
+
+    fn bind(store: &mut Store<Guest>, instance: &Instance) -> wasmtime::Result<Self> {
+        Self::new(store, instance).map_err(not_a("dialect"))
+    }
+}
+
+impl Dialect {
+    pub async fn start(loaded: &Loaded) -> wasmtime::Result<Self> {
+        Pool::start(loaded, ()).await.map(Self)
+    }
+
+    pub async fn decode_request(&self, request: &Arc<Request>) -> Result<Decoded> {
+        let mut lease = self.0.lease().await?;
+        let scope = Scope { decoding: true, ..scope(Some(request), None) };
+        Ok(call!(lease, scope, agentrouter_plugin_translating().call_decode_request(handle()))??)
+    }
+
+    pub async fn encode_reply(
+        &self,
+        reply: &Reply,
+        events: &[Event],
+        ending: Ending,
+    ) -> Result<String> {
+        let mut lease = self.0.lease().await?;
+        Ok(call!(
+            lease,
+            Scope::default(),
+            agentrouter_plugin_translating().call_encode_reply(reply, events, ending)
+        )??)
+    }
+
+    /// Also returns the stream's opening events.
+    pub async fn begin_stream(&self, reply: &Reply) -> Result<(Encoder, String)> {
+        let mut lease = self.0.lease().await?;
+        let opening = call!(
+            lease,
+            Scope::default(),
+            agentrouter_plugin_translating().call_begin_stream(reply)
+        )?;
+        Ok((Encoder(lease), opening))
+    }
+}
+
+impl Encoder {
+    pub async fn encode(&mut self, events: &[Event]) -> Result<String> {
+        call!(self.0, Scope::default(), agentrouter_plugin_translating().call_encode_events(events))
+    }
+
+    pub async fn end(&mut self, ending: Ending) -> Result<String> {
+        call!(self.0, Scope::default(), agentrouter_plugin_translating().call_end_stream(ending))
+    }
+}

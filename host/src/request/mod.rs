@@ -1,0 +1,122 @@
+//! A client's request, once received. Stages and plugins share it and only read it.
+
+mod pivot;
+mod search;
+
+use std::borrow::Cow;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http::request::Parts;
+use http::{HeaderName, header};
+use tokio::sync::OnceCell;
+
+pub use pivot::{Pivot, estimate_tokens};
+pub use search::{Pattern, PatternIndex};
+
+use crate::api::Api;
+use crate::error::Result;
+use crate::wire::{Document, Node};
+use crate::wit::host::ModelState;
+use crate::wit::translating::Decoded;
+
+/// What answering questions about a request needs of the gateway around it.
+pub trait Surroundings: Send + Sync {
+    /// Has the request's dialect translate it.
+    fn decode<'a>(&'a self, request: &'a Arc<Request>) -> BoxFuture<'a, Result<Decoded>>;
+
+    fn model_state(&self, name: &str) -> Option<ModelState>;
+}
+
+pub struct Request {
+    pub api: Api,
+    pub head: Parts,
+    /// Decompressed.
+    pub body: Bytes,
+    /// Always present for the model APIs.
+    pub json: Option<Arc<Document>>,
+    /// The name of the caller's key.
+    pub key: Option<Arc<str>>,
+    pub surroundings: Arc<dyn Surroundings>,
+    pivot: OnceCell<Result<Box<Pivot>>>,
+    unescaped: search::Unescaped,
+    streamed: OnceLock<bool>,
+}
+
+/// Headers that plugins never see and upstreams never get.
+pub fn is_credential(name: &HeaderName) -> bool {
+    [header::AUTHORIZATION, header::PROXY_AUTHORIZATION, header::COOKIE].contains(name)
+        || matches!(name.as_str(), "x-api-key" | "api-key" | "x-goog-api-key")
+}
+
+impl Request {
+    pub fn new(
+        head: Parts,
+        body: Bytes,
+        json: Option<Document>,
+        key: Option<Arc<str>>,
+        surroundings: Arc<dyn Surroundings>,
+    ) -> Self {
+        Self {
+            api: Api::of(head.uri.path()),
+            head,
+            body,
+            json: json.map(Arc::new),
+            key,
+            surroundings,
+            pivot: OnceCell::new(),
+            unescaped: search::Unescaped::default(),
+            streamed: OnceLock::new(),
+        }
+    }
+
+    pub fn path(&self) -> &str {
+        self.api.canonical_path().unwrap_or_else(|| self.head.uri.path())
+    }
+
+    /// A header that plugins may see, with repeats joined.
+    pub fn header(&self, name: &str) -> Option<String> {
+        let name = HeaderName::try_from(name).ok().filter(|name| !is_credential(name))?;
+        let values = self.head.headers.get_all(name).iter();
+        values
+            .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
+            .reduce(|all, next| all + ", " + &next)
+    }
+
+    pub fn query(&self, name: &str) -> Option<String> {
+        let mut pairs = form_urlencoded::parse(self.head.uri.query()?.as_bytes());
+        pairs.find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+    }
+
+    /// A member of the body.
+    pub fn field(&self, name: &str) -> Option<Node<'_>> {
+        self.json.as_ref()?.get(name)
+    }
+
+    pub fn pointer(&self, pointer: &str) -> Option<Node<'_>> {
+        self.json.as_ref()?.pointer(pointer)
+    }
+
+    pub fn model(&self) -> Option<Cow<'_, str>> {
+        self.field("model")?.as_str()
+    }
+
+    pub fn streamed(&self) -> bool {
+        *self.streamed.get_or_init(|| {
+            self.api.can_stream() && self.field("stream").is_some_and(Node::is_true)
+        })
+    }
+
+    /// The output limit that the client asked for.
+    pub fn max_tokens(&self) -> Option<u32> {
+        let names = ["max_completion_tokens", "max_output_tokens", "max_tokens"];
+        names.iter().find_map(|name| self.field(name)?.as_f64()).map(|limit| limit as u32)
+    }
+
+    /// The request as adapters see it, translated at most once.
+    pub async fn pivot(self: &Arc<Self>) -> Result<&Pivot> {
+        let decode = async || Pivot::new(self, self.surroundings.decode(self).await?).map(Box::new);
+        self.pivot.get_or_init(decode).await.as_deref().map_err(Clone::clone)
+    }
+}

@@ -1,0 +1,157 @@
+//! Searching a body so that the result does not depend on how its JSON strings are spelt.
+
+use std::sync::OnceLock;
+
+use aho_corasick::AhoCorasick;
+use memchr::memmem::{self, Finder};
+use regex::bytes::{Regex, RegexBuilder};
+use regex_syntax::hir::literal::{ExtractKind, Extractor};
+
+use super::Request;
+use crate::wire::{string_literals, unescape};
+
+/// Never part of UTF-8, so no needle can match across two strings.
+const BETWEEN_STRINGS: u8 = 0xff;
+/// Checking needles one by one beats unescaping the body only while they are few.
+const MAX_PREFILTER_NEEDLES: usize = 8;
+
+pub struct Pattern {
+    /// None for a literal, which is its own only needle.
+    regex: Option<Regex>,
+    /// Every match contains one of these; none if that cannot be said.
+    needles: Option<Vec<Finder<'static>>>,
+    /// The needles hold nothing that JSON writers escape by choice or by need.
+    plain: bool,
+}
+
+impl Pattern {
+    pub fn literal(text: &str) -> Self {
+        Self::new(None, Some(vec![text.as_bytes()]))
+    }
+
+    pub fn regex(source: &str) -> Result<Self, String> {
+        let regex = RegexBuilder::new(source)
+            .multi_line(true)
+            .crlf(true)
+            .build()
+            .map_err(|error| error.to_string())?;
+        let syntax = regex_syntax::parse(source).map_err(|error| error.to_string())?;
+        let ends = [ExtractKind::Prefix, ExtractKind::Suffix]
+            .map(|end| Extractor::new().kind(end).extract(&syntax));
+        let best = ends
+            .iter()
+            .filter(|end| end.min_literal_len() > Some(0))
+            .max_by_key(|end| end.min_literal_len());
+        let needles = best
+            .and_then(|end| end.literals())
+            .map(|all| all.iter().map(|one| one.as_bytes()).collect());
+        Ok(Self::new(Some(regex), needles))
+    }
+
+    fn new(regex: Option<Regex>, needles: Option<Vec<&[u8]>>) -> Self {
+        let is_plain = |byte: &u8| matches!(byte, b' '..=b'~') && !b"\"\\/".contains(byte);
+        let plain = needles.iter().flatten().all(|needle| needle.iter().all(is_plain));
+        let needles = needles
+            .map(|all| all.into_iter().map(|needle| Finder::new(needle).into_owned()).collect());
+        Self { regex, needles, plain }
+    }
+
+    pub fn is_match(&self, text: &[u8]) -> bool {
+        self.regex.as_ref().map_or_else(|| self.has_needle(text), |regex| regex.is_match(text))
+    }
+
+    fn has_needle(&self, text: &[u8]) -> bool {
+        self.needles.iter().flatten().any(|needle| needle.find(text).is_some())
+    }
+}
+
+/// The needles of many patterns, so that one pass over a body rules most of them out.
+pub struct PatternIndex {
+    needles: AhoCorasick,
+    /// The pattern of each needle.
+    owners: Vec<usize>,
+    /// For each pattern: whether it has no needles, and so can never be ruled out.
+    unfiltered: Vec<bool>,
+    plain: bool,
+}
+
+impl PatternIndex {
+    pub fn new<'a>(patterns: impl Iterator<Item = &'a Pattern> + Clone) -> Option<Self> {
+        let (owners, needles): (Vec<usize>, Vec<&[u8]>) = patterns
+            .clone()
+            .enumerate()
+            .flat_map(|(owner, pattern)| {
+                pattern.needles.iter().flatten().map(move |needle| (owner, needle.needle()))
+            })
+            .unzip();
+        Some(Self {
+            needles: AhoCorasick::new(needles).ok()?,
+            owners,
+            unfiltered: patterns.clone().map(|pattern| pattern.needles.is_none()).collect(),
+            plain: patterns.into_iter().all(|pattern| pattern.plain),
+        })
+    }
+
+    /// For each pattern, whether it may match.
+    pub fn candidates(&self, request: &Request) -> Vec<bool> {
+        let mut possible = self.unfiltered.clone();
+        for text in request.haystacks(self.plain) {
+            for found in self.needles.find_overlapping_iter(text) {
+                possible[self.owners[found.pattern()]] = true;
+            }
+        }
+        possible
+    }
+}
+
+/// What is worked out at most once for all the searches of a body.
+#[derive(Default)]
+pub(super) struct Unescaped {
+    hides_ascii: OnceLock<bool>,
+    strings: OnceLock<Vec<u8>>,
+}
+
+impl Request {
+    /// Whether the pattern is in the raw body, or in any of its strings once unescaped.
+    pub fn body_matches(&self, pattern: &Pattern) -> bool {
+        let has_needle = || self.haystacks(pattern.plain).any(|text| pattern.has_needle(text));
+        let Some(regex) = &pattern.regex else { return has_needle() };
+        if pattern.needles.as_ref().is_some_and(|needles| needles.len() <= MAX_PREFILTER_NEEDLES)
+            && !has_needle()
+        {
+            return false;
+        }
+        regex.is_match(&self.body) || {
+            let (strings, mut start) = (self.strings(), 0);
+            memchr::memchr_iter(BETWEEN_STRINGS, strings)
+                .any(|end| regex.is_match(&strings[std::mem::replace(&mut start, end + 1)..end]))
+        }
+    }
+
+    /// The raw body and then, unless it would show every `plain` needle, the unescaped strings.
+    fn haystacks(&self, plain: bool) -> impl Iterator<Item = &[u8]> {
+        let unescaped =
+            std::iter::once_with(move || (!plain || self.hides_ascii()).then(|| self.strings()));
+        std::iter::once(&*self.body).chain(unescaped.flatten())
+    }
+
+    /// Whether printable ASCII is spelt as an escape, as Go does with `<`.
+    fn hides_ascii(&self) -> bool {
+        *self.unescaped.hides_ascii.get_or_init(|| {
+            let mut escapes = memmem::find_iter(&self.body, br"\u00");
+            escapes.any(|start| matches!(self.body.get(start + 4), Some(b'2'..=b'7')))
+        })
+    }
+
+    fn strings(&self) -> &[u8] {
+        self.unescaped.strings.get_or_init(|| {
+            let json = self.json.as_ref().map_or("", |document| document.root().raw());
+            let mut strings = Vec::with_capacity(json.len());
+            for string in string_literals(json).filter_map(|literal| unescape(&json[literal])) {
+                strings.extend_from_slice(string.as_bytes());
+                strings.push(BETWEEN_STRINGS);
+            }
+            strings
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! One client's connection, in HTTP/1.1 or HTTP/2.
+
+use std::convert::Infallible;
+use std::net::IpAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+
+use super::Shared;
+use super::activity::{Activity, Watched};
+use crate::pipeline;
+
+/// Hyper's own default. It bounds a request's head, but also each read of a body.
+const MIN_BUFFER_BYTES: usize = 400 << 10;
+/// On draining, how long a connection with no request gets to say goodbye.
+const FAREWELL: Duration = Duration::from_millis(250);
+
+pub async fn serve(shared: &Shared, socket: TcpStream, peer: IpAddr) {
+    _ = socket.set_nodelay(true);
+    let activity = Arc::new(Activity::default());
+    let socket = Watched::new(socket, activity.clone());
+    let Some(tls) = &shared.tls else { return serve_http(shared, socket, peer, activity).await };
+    let idle = Duration::from_millis(shared.gateway.snapshot().config.server.idle_timeout_ms);
+    let secured = async {
+        if let Some(Ok(Ok(socket))) =
+            shared.draining.run_until_cancelled(timeout(idle, tls.accept(socket))).await
+        {
+            serve_http(shared, socket, peer, activity).await;
+        }
+    };
+    // Or every plain connection would carry TLS's buffers.
+    Box::pin(secured).await;
+}
+
+async fn serve_http(
+    shared: &Shared,
+    socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    peer: IpAddr,
+    activity: Arc<Activity>,
+) {
+    let (mut idle, stalled, max_head) = {
+        let server = &shared.gateway.snapshot().config.server;
+        (
+            Duration::from_millis(server.idle_timeout_ms),
+            Duration::from_millis(server.write_timeout_ms),
+            server.max_header_bytes,
+        )
+    };
+    let service = service_fn(|request| {
+        let (gateway, in_flight) = (shared.gateway.clone(), activity.begin_request());
+        // Boxed so that a connection which is idle or streaming does not hold the space.
+        Box::pin(async move {
+            let response = pipeline::handle(gateway, peer, request).await;
+            Ok::<_, Infallible>(response.map(|body| in_flight.until_sent(body)))
+        })
+    });
+    // The pipeline applies the exact limit on headers, with an error in the client's format.
+    let max_head = max_head.saturating_mul(2).max(MIN_BUFFER_BYTES);
+    let mut builder = auto::Builder::new(TokioExecutor::new());
+    builder.http1().max_buf_size(max_head).header_read_timeout(None);
+    builder.http2().max_header_list_size(max_head.try_into().unwrap_or(u32::MAX));
+
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
+    // A token of its own, so that polling it takes no lock that other workers want.
+    let mut draining = pin!(shared.draining.child_token().cancelled_owned());
+    let mut check = pin!(sleep(idle.min(stalled)));
+    let mut is_draining = false;
+    loop {
+        tokio::select! {
+            biased;
+            _ = &mut connection => return,
+            () = &mut draining, if !is_draining => {
+                connection.as_mut().graceful_shutdown();
+                (is_draining, idle) = (true, FAREWELL);
+                check.set(sleep(FAREWELL));
+            }
+            () = &mut check => match activity.time_left(idle, stalled) {
+                Some(left) => check.set(sleep(left)),
+                None => return,
+            },
+        }
+    }
+}

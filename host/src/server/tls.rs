@@ -1,0 +1,30 @@
+//! TLS on the listener.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use rustls::ServerConfig;
+use rustls::crypto::ring;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::TlsAcceptor;
+
+use crate::config::Tls;
+
+pub fn acceptor(files: &Tls) -> Result<TlsAcceptor> {
+    let chain = CertificateDer::pem_file_iter(&files.cert)
+        .and_then(Iterator::collect)
+        .with_context(|| {
+            format!("cannot read certificates from {} (`server.tls.cert`)", files.cert.display())
+        })?;
+    let key = PrivateKeyDer::from_pem_file(&files.key).with_context(|| {
+        format!("cannot read a private key from {} (`server.tls.key`)", files.key.display())
+    })?;
+    let mut config = ServerConfig::builder_with_provider(ring::default_provider().into())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(chain, key)
+        .context("the certificate and key in `server.tls` cannot be used together")?;
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(Arc::new(config).into())
+}

@@ -1,0 +1,9 @@
+//! State that outlives a request: rate limits and cached replies.
+
+mod buckets;
+mod cache;
+mod redis;
+
+pub use self::redis::Redis;
+pub use buckets::{Buckets, Subject};
+pub use cache::{Cache, CacheKey, CachedReply};

@@ -1,0 +1,67 @@
+//! A target's models, and the choice among those that can serve.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::Model;
+use crate::config::Strategy;
+
+pub struct Group {
+    pub name: String,
+    /// The name as a JSON string, for the `model` of replies.
+    pub quoted_name: String,
+    /// The enabled ones.
+    pub members: Vec<Arc<Model>>,
+    strategy: Strategy,
+    /// How far each member is behind its share. All workers use the one tally.
+    credit: Mutex<Vec<i64>>,
+}
+
+impl Group {
+    pub fn new(name: &str, members: Vec<Arc<Model>>, strategy: Strategy) -> Self {
+        let (quoted_name, credit) =
+            (serde_json::Value::from(name).to_string(), Mutex::new(vec![0; members.len()]));
+        Self { name: name.to_owned(), quoted_name, members, strategy, credit }
+    }
+
+    /// One of `eligible`, which are positions in `members` and not empty.
+    pub fn choose(&self, eligible: &[usize]) -> usize {
+        let cost: fn(&Model) -> f64 = match self.strategy {
+            _ if eligible.len() == 1 => return eligible[0],
+            Strategy::Weighted => return self.next_by_weight(eligible),
+            Strategy::LeastBusy => {
+                |model| f64::from(model.live.state().in_flight) / f64::from(model.config.weight)
+            }
+            // Now and then the others get a request, or we would never learn that one got faster.
+            Strategy::LowestLatency if fastrand::u8(..20) == 0 => {
+                return self.next_by_weight(eligible);
+            }
+            Strategy::LowestLatency => |model| model.live.state().latency_ms.unwrap_or_default(),
+        };
+        let costs: Vec<f64> = eligible.iter().map(|member| cost(&self.members[*member])).collect();
+        let lowest = costs.iter().copied().fold(f64::INFINITY, f64::min);
+        let tied: Vec<usize> = eligible
+            .iter()
+            .zip(costs)
+            .filter(|(_, cost)| *cost == lowest)
+            .map(|(member, _)| *member)
+            .collect();
+        self.next_by_weight(&tied)
+    }
+
+    /// Smooth weighted round robin: exact shares, evenly interleaved.
+    fn next_by_weight(&self, eligible: &[usize]) -> usize {
+        let (mut credit, mut total, mut chosen) = (self.credit.lock(), 0, eligible[0]);
+        for &member in eligible {
+            let weight = i64::from(self.members[member].config.weight);
+            credit[member] += weight;
+            total += weight;
+            if credit[member] > credit[chosen] {
+                chosen = member;
+            }
+        }
+        credit[chosen] -= total;
+        chosen
+    }
+}

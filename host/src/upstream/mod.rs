@@ -1,0 +1,17 @@
+//! The models behind the gateway: connections to them, their health and capacity, and groups.
+
+mod client;
+mod connect;
+mod group;
+mod health;
+mod live;
+mod model;
+mod probe;
+
+pub use client::{Client, Clients, ReplyBody};
+pub use connect::is_loopback;
+pub use group::Group;
+pub use health::Standing;
+pub use live::{Live, Queued, Slot};
+pub use model::{Model, is_of_the_connection};
+pub use probe::watch_health;

@@ -1,0 +1,58 @@
+//! Asking a model's server whether it is there.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Method, StatusCode};
+
+use super::Model;
+use crate::wit::adapting::Call;
+
+impl Model {
+    /// Calls `path` with the model's credentials. The error says why there was no answer.
+    pub async fn probe(
+        &self,
+        method: Method,
+        path: &str,
+        timeout: Duration,
+    ) -> Result<StatusCode, String> {
+        let credential = self.description.credential.clone();
+        let call =
+            Call { path: path.to_owned(), headers: Vec::new(), credential, dropped: Vec::new() };
+        // An empty object is refused before anything is generated or billed.
+        let (headers, body): (&[_], _) = match method {
+            Method::POST => (
+                &[(
+                    http::header::CONTENT_TYPE,
+                    "application/json".try_into().expect("a valid header"),
+                )],
+                "{}",
+            ),
+            _ => (&[], ""),
+        };
+        let probing = async {
+            let mut reply =
+                self.send(method, &call, headers, Bytes::from_static(body.as_bytes())).await?;
+            while self.read(reply.body_mut()).await?.is_some() {}
+            Ok(reply.status())
+        };
+        let outcome: crate::error::Result<_> = tokio::time::timeout(timeout, probing)
+            .await
+            .map_err(|_| format!("no answer in {} ms", timeout.as_millis()))?;
+        outcome.map_err(|error| error.cause.clone().unwrap_or_default())
+    }
+}
+
+/// Runs the model's health check, if it has one, until cancelled.
+pub async fn watch_health(model: Arc<Model>) {
+    let Some(check) = &model.config.health_check else { return };
+    loop {
+        let outcome =
+            model.probe(Method::GET, &check.path, Duration::from_millis(check.timeout_ms)).await;
+        model.live.probed(outcome.and_then(|status| {
+            status.is_success().then_some(()).ok_or(format!("status {status}"))
+        }));
+        tokio::time::sleep(Duration::from_millis(check.interval_ms)).await;
+    }
+}

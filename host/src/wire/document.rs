@@ -1,0 +1,268 @@
+//! A JSON body that is checked once and then read as slices, without building a tree.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use sonic_rs::FastStr;
+
+use super::{range_in, string_literals, unescape};
+
+const MAX_DEPTH: usize = 256;
+const WHITESPACE: [char; 4] = [' ', '\t', '\n', '\r'];
+
+/// Why a body is not a usable JSON document, in words that follow "the body".
+#[derive(Debug)]
+pub struct Malformed(pub String);
+
+/// A JSON object or array.
+pub struct Document {
+    text: FastStr,
+    root: Range<usize>,
+    top: Arc<[Child]>,
+    /// The children of the nested containers visited so far, by where each starts.
+    nested: Mutex<HashMap<usize, Arc<[Child]>>>,
+}
+
+#[derive(Clone)]
+struct Child {
+    /// The quoted key; empty for an element of an array.
+    key: Range<usize>,
+    value: Range<usize>,
+}
+
+/// A value in a [`Document`].
+#[derive(Clone, Copy)]
+pub struct Node<'a> {
+    document: &'a Document,
+    raw: &'a str,
+}
+
+impl Document {
+    pub fn parse(body: Bytes) -> Result<Self, Malformed> {
+        let text = FastStr::from_bytes(body).map_err(|_| Malformed("is not UTF-8".to_owned()))?;
+        let root = text.trim_start_matches('\u{feff}').trim_matches(WHITESPACE);
+        let root = range_in(&text, root);
+        let top = children(&text, root.clone())?;
+        if nests_too_deep(&text) {
+            return Err(Malformed(format!("nests deeper than {MAX_DEPTH} levels")));
+        }
+        Ok(Self { text, root, top, nested: Mutex::default() })
+    }
+
+    pub fn root(&self) -> Node<'_> {
+        Node { document: self, raw: &self.text[self.root.clone()] }
+    }
+
+    /// A member of the root.
+    pub fn get(&self, key: &str) -> Option<Node<'_>> {
+        self.member(&self.top, key)
+    }
+
+    /// The value at an RFC 6901 pointer, in which a negative index counts from the end.
+    pub fn pointer(&self, pointer: &str) -> Option<Node<'_>> {
+        steps(pointer)?.try_fold(self.root(), |node, step| match node.is_array() {
+            true => node.at(step.parse().ok()?),
+            false => node.get(&step),
+        })
+    }
+
+    /// Of repeated members the last counts, as in most JSON parsers.
+    fn member(&self, members: &[Child], key: &str) -> Option<Node<'_>> {
+        let named = |child: &&Child| {
+            unescape(&self.text[child.key.clone()]).is_some_and(|name| name == key)
+        };
+        members.iter().rev().find(named).map(|child| self.node(child))
+    }
+
+    fn node(&self, child: &Child) -> Node<'_> {
+        Node { document: self, raw: &self.text[child.value.clone()] }
+    }
+}
+
+impl<'a> Node<'a> {
+    /// The JSON text.
+    pub fn raw(self) -> &'a str {
+        self.raw
+    }
+
+    pub fn is_array(self) -> bool {
+        self.raw.starts_with('[')
+    }
+
+    pub fn is_object(self) -> bool {
+        self.raw.starts_with('{')
+    }
+
+    pub fn is_true(self) -> bool {
+        self.raw == "true"
+    }
+
+    pub fn as_str(self) -> Option<Cow<'a, str>> {
+        unescape(self.raw)
+    }
+
+    pub fn as_f64(self) -> Option<f64> {
+        self.raw.parse().ok()
+    }
+
+    pub fn get(self, key: &str) -> Option<Self> {
+        self.document.member(&self.children()?, key)
+    }
+
+    /// A negative index counts from the end.
+    pub fn at(self, index: isize) -> Option<Self> {
+        let children = self.children()?;
+        let position = if index < 0 { children.len() } else { 0 }.checked_add_signed(index)?;
+        children.get(position).map(|child| self.document.node(child))
+    }
+
+    /// The number of elements or members; none for a scalar.
+    pub fn count(self) -> Option<usize> {
+        self.children().map(|children| children.len())
+    }
+
+    /// Each child with its quoted key, which is empty in an array. A scalar has none.
+    pub fn entries(self) -> impl DoubleEndedIterator<Item = (&'a str, Self)> {
+        let children = self.children().unwrap_or_default();
+        (0..children.len()).map(move |position| {
+            let child = &children[position];
+            (&self.document.text[child.key.clone()], self.document.node(child))
+        })
+    }
+
+    pub fn values(self) -> impl DoubleEndedIterator<Item = Self> {
+        self.entries().map(|(_, value)| value)
+    }
+
+    fn children(self) -> Option<Arc<[Child]>> {
+        let Document { text, root, top, nested } = self.document;
+        let range = range_in(text, self.raw);
+        if range == *root {
+            return Some(top.clone());
+        }
+        if !self.is_array() && !self.is_object() {
+            return None;
+        }
+        let mut nested = nested.lock();
+        if let Some(known) = nested.get(&range.start) {
+            return Some(known.clone());
+        }
+        let found = children(text, range.clone()).ok()?;
+        nested.insert(range.start, found.clone());
+        Some(found)
+    }
+}
+
+/// The unescaped steps of an RFC 6901 pointer.
+pub(super) fn steps(pointer: &str) -> Option<impl Iterator<Item = Cow<'_, str>>> {
+    let mut steps = pointer.split('/');
+    steps.next()?.is_empty().then(|| {
+        steps.map(|step| match step.contains('~') {
+            true => Cow::Owned(step.replace("~1", "/").replace("~0", "~")),
+            false => Cow::Borrowed(step),
+        })
+    })
+}
+
+/// Checks the container that fills `range`, and finds its children.
+fn children(text: &str, range: Range<usize>) -> Result<Arc<[Child]>, Malformed> {
+    let container = &text[range.clone()];
+    let mut found = Vec::with_capacity(8);
+    let mut position = range.start + 1;
+    let mut add = |value: sonic_rs::Result<sonic_rs::LazyValue>| {
+        let value = range_in(text, value.map_err(syntax_error)?.as_raw_str());
+        let is_separator = |c: char| c == ',' || c == ':' || WHITESPACE.contains(&c);
+        let key = range_in(text, text[position..value.start].trim_matches(is_separator));
+        position = value.end;
+        found.push(Child { key, value });
+        Ok(())
+    };
+    match container.as_bytes().first() {
+        Some(b'{') => sonic_rs::to_object_iter(container)
+            .try_for_each(|entry| add(entry.map(|(_, value)| value)))?,
+        Some(b'[') => sonic_rs::to_array_iter(container).try_for_each(add)?,
+        _ => return Err(Malformed("is not a JSON object".to_owned())),
+    }
+    // The iterators stop at the closing bracket and do not look past it.
+    if text[position..range.end].trim_start_matches(WHITESPACE).len() != 1 {
+        return Err(Malformed("has more text after its JSON".to_owned()));
+    }
+    Ok(found.into())
+}
+
+/// The parser's message goes on to quote the body.
+fn syntax_error(error: sonic_rs::Error) -> Malformed {
+    let message = error.to_string();
+    Malformed(format!("is not valid JSON: {}", message.lines().next().unwrap_or_default()))
+}
+
+fn nests_too_deep(json: &str) -> bool {
+    let bytes = json.as_bytes();
+    if memchr::memchr2_iter(b'[', b'{', bytes).nth(MAX_DEPTH).is_none() {
+        return false;
+    }
+    let (mut depth, mut position) = (0, 0);
+    let end = std::iter::once(bytes.len()..bytes.len());
+    string_literals(json).chain(end).any(|string| {
+        let between = &bytes[std::mem::replace(&mut position, string.end)..string.start];
+        between.iter().any(|byte| {
+            match byte {
+                b'[' | b'{' => depth += 1,
+                b']' | b'}' => depth -= 1,
+                _ => {}
+            }
+            depth > MAX_DEPTH
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(json: &str) -> Result<Document, Malformed> {
+        Document::parse(Bytes::copy_from_slice(json.as_bytes()))
+    }
+
+    #[test]
+    fn pointers_find_values_however_they_are_spelt() {
+        let document =
+            parse("\u{feff} { \"a\\/b\" : [ 1 , {\"\\u0063\":\"x\"} ],\"n\":1,\"n\":2 }\r\n")
+                .unwrap();
+        let raw = |pointer| document.pointer(pointer).map(Node::raw);
+        assert_eq!(raw("/a~1b/-1/c"), Some("\"x\""));
+        assert_eq!(raw("/a~1b/0"), Some("1"));
+        assert_eq!(raw("/n"), Some("2"));
+        assert_eq!([raw("/a~1b/2"), raw("/a~1b/-3"), raw("/n/0"), raw("n")], [None; 4]);
+    }
+
+    #[test]
+    fn broken_json_is_refused() {
+        for json in [
+            "",
+            "1",
+            "{",
+            "{}x",
+            "{}{}",
+            "{\"a\":1,}",
+            "{\"a\":[1}",
+            "{\"a\":\"\n\"}",
+            "[1]]",
+            "{\"a\":01}",
+        ] {
+            assert!(parse(json).is_err(), "{json}");
+        }
+    }
+
+    #[test]
+    fn depth_is_counted_outside_strings_only() {
+        let nested = |depth| format!("{}0{}", "[\"]]\",".repeat(depth), "]".repeat(depth));
+        assert!(parse(&nested(256)).is_ok());
+        assert!(parse(&nested(257)).is_err());
+        assert!(parse(&format!("[\"{}\"]", "[".repeat(999))).is_ok());
+    }
+}

@@ -1,0 +1,17 @@
+//! Byte formats: JSON that is read and edited in place, and the framing of streams.
+
+mod document;
+mod framing;
+mod splice;
+mod strings;
+
+pub use document::{Document, Malformed, Node};
+pub use framing::{Frame, Framer, write_event};
+pub use splice::splice;
+pub use strings::{string_literals, unescape};
+
+/// Where `part`, which must be a slice of `whole`, lies in it.
+pub fn range_in(whole: &str, part: &str) -> std::ops::Range<usize> {
+    let start = part.as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.len()
+}

@@ -1,0 +1,55 @@
+//! Types and calls generated from `wit/`. The worlds share one copy of the imported interfaces.
+
+mod imports {
+    wasmtime::component::bindgen!({
+        path: "../wit",
+        inline: "package agentrouter:gateway;
+            world imports {
+                import agentrouter:plugin/host@0.1.0;
+                import agentrouter:plugin/types@0.1.0;
+            }",
+        world: "agentrouter:gateway/imports",
+        // Only the calls that may wait for a dialect are async: the others cost less without.
+        imports: {
+            "agentrouter:plugin/host.[method]request.text": async | trappable,
+            "agentrouter:plugin/host.[method]request.has-tools": async | trappable,
+            "agentrouter:plugin/host.[method]request.has-images": async | trappable,
+            "agentrouter:plugin/host.[method]request.tokens": async | trappable,
+            default: trappable,
+        },
+    });
+}
+
+macro_rules! world {
+    ($module:ident, $world:literal, $($shared:tt)*) => {
+        pub mod $module {
+            wasmtime::component::bindgen!({
+                path: "../wit",
+                world: $world,
+                exports: { default: async },
+                with: { "agentrouter:plugin/host": crate::wit::host, $($shared)* },
+            });
+        }
+    };
+}
+
+world!(router, "router",);
+world!(conditions, "conditions",);
+world!(adapter, "adapter", "agentrouter:plugin/types": crate::wit::types);
+world!(dialect, "dialect", "agentrouter:plugin/types": crate::wit::types);
+
+pub use adapter::exports::agentrouter::plugin::adapting;
+pub use conditions::exports::agentrouter::plugin::evaluating;
+pub use dialect::exports::agentrouter::plugin::translating;
+pub use imports::agentrouter::plugin::{host, types};
+pub use router::exports::agentrouter::plugin::routing;
+
+impl types::Usage {
+    pub const NONE: Self = Self {
+        input_tokens: 0,
+        output_tokens: 0,
+        cache_read_tokens: 0,
+        cache_write_tokens: 0,
+        reasoning_tokens: 0,
+    };
+}
