@@ -2,6 +2,7 @@
 
 mod connect;
 mod demo;
+mod plugin;
 mod serve;
 mod validate;
 
@@ -38,6 +39,9 @@ enum Command {
     Demo(demo::Demo),
     /// Print the settings that point a client at this gateway
     Connect(connect::Connect),
+    /// Write, inspect and test plugins
+    #[command(subcommand)]
+    Plugin(plugin::Plugin),
 }
 
 pub fn run() -> ExitCode {
@@ -62,6 +66,7 @@ async fn execute(arguments: Arguments) -> Result<()> {
         Some(_) if arguments.validate => anyhow::bail!("--validate takes no command"),
         Some(Command::Demo(demo)) => demo.run().await,
         Some(Command::Connect(connect)) => connect.run(&source()?),
+        Some(Command::Plugin(plugin)) => plugin.run().await,
         None if arguments.validate => validate::validate(&source()?, arguments.offline).await,
         None => serve::serve(&source()?, serve::Origin::File).await,
     }
