@@ -47,9 +47,10 @@ def run_llama_server(home: Path) -> Iterator[ModelServer]:
 @contextmanager
 def run_ollama(home: Path) -> Iterator[ModelServer]:
     url = f"http://127.0.0.1:{free_port()}"
-    (home / "Modelfile").write_text(
-        f'FROM "{MODEL_FILE}"\nPARAMETER num_ctx {CONTEXT_TOKENS}\nPARAMETER num_thread 1\n'
-    )
+    # Ollama penalises repetition by default and llama.cpp does not, so their answers would differ.
+    parameters = {"num_ctx": CONTEXT_TOKENS, "num_thread": 1, "repeat_penalty": 1}
+    lines = "".join(f"PARAMETER {name} {value}\n" for name, value in parameters.items())
+    (home / "Modelfile").write_text(f'FROM "{MODEL_FILE}"\n{lines}')
     with Process([OLLAMA, "serve"], home, {"OLLAMA_HOST": url, "OLLAMA_NO_CLOUD": "1"}) as process:
         process.wait_until(lambda: answers(f"{url}/api/version"))
         subprocess.run([OLLAMA, "create", OLLAMA_MODEL], cwd=home, env=process.env, check=True)
