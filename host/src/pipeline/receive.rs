@@ -17,7 +17,7 @@ use crate::api::Api;
 use crate::error::{Error, Result};
 use crate::gateway::Snapshot;
 use crate::request::Request;
-use crate::wire::Document;
+use crate::wire::{Document, Node};
 
 /// How long the rest of a refused request's body is read.
 const LINGER: Duration = Duration::from_secs(5);
@@ -137,10 +137,24 @@ fn decompress(encoding: Encoding, body: &[u8], limit: usize) -> Result<Bytes> {
 fn parse(api: Api, body: &Bytes) -> Result<Option<Document>> {
     match Document::parse(body.clone()) {
         parsed if api == Api::Http => Ok(parsed.ok()),
-        Ok(document) if document.root().is_object() => Ok(Some(document)),
+        Ok(document) if document.root().is_object() => {
+            check_types(&document).map(|()| Some(document))
+        }
         Ok(_) => Err(malformed("is not a JSON object")),
         Err(why) => Err(malformed(&why.0)),
     }
+}
+
+/// The fields that the host acts on. Taking a mistyped one as absent would route or answer wrongly.
+fn check_types(document: &Document) -> Result<()> {
+    let given = |name| document.get(name).map(Node::raw).filter(|raw| *raw != "null");
+    if given("model").is_some_and(|raw| !raw.starts_with('"')) {
+        return Err(malformed("has a `model` that is not a string"));
+    }
+    if given("stream").is_some_and(|raw| !matches!(raw, "true" | "false")) {
+        return Err(malformed("has a `stream` that is neither true nor false"));
+    }
+    Ok(())
 }
 
 fn malformed(why: &str) -> Error {
