@@ -1,3 +1,20 @@
 //! Tests of the `agentrouter` binary over real sockets, a module for each topic.
 
+mod adapters;
+mod bad_input;
+mod balancing;
+mod breaker;
+mod cache;
+mod capacity;
+mod config;
+mod connections;
+mod demo;
+mod keys;
+mod logging;
 mod mocks;
+mod rate_limits;
+mod relay;
+mod retries;
+mod routing;
+mod shutdown;
+mod streams;

@@ -1,6 +1,9 @@
 //! The mocks and the strict readers, checked against each other with no gateway between them.
 
+use std::process::Stdio;
+
 use agentrouter_tests::*;
+use tokio::io::{AsyncBufReadExt, BufReader};
 
 async fn ask(mock: &Mock, api: Api, conversation: &Conversation) -> Reply {
     Client::new(&mock.url).ask(api, conversation).bearer(UPSTREAM_KEY).send().await
@@ -69,4 +72,25 @@ async fn a_reader_rejects_a_stream_with_no_ending() {
     let mock = Mock::start().await;
     mock.always(Turn::text("one").at(Point::BeforeLast, Fault::Close));
     ask(&mock, Api::Chat, &Conversation::new("m").user("Hi").streamed(true)).await.answer();
+}
+
+#[tokio::test]
+async fn the_mock_process_takes_turns_and_reports_requests_as_json() {
+    let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_mock"));
+    let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let line = BufReader::new(process.stdout.take().unwrap()).lines().next_line().await;
+    let urls: Value = serde_json::from_str(&line.unwrap().unwrap()).unwrap();
+    let [provider, control] =
+        ["url", "control"].map(|key| Client::new(urls[key].as_str().unwrap()));
+    let turn =
+        json!({ "answer": { "text": "a b" }, "faults": [["after_output", { "error": 500 }]] });
+
+    assert_eq!(control.post("/once", &json!([turn])).send().await.status, 200);
+    let reply = provider.chat_stream("m", "Hi").bearer(UPSTREAM_KEY).send().await;
+
+    assert_eq!(reply.error(200).partial.text, "a ");
+    let requests = control.get("/requests").send().await.json();
+    assert_eq!(requests[0]["conversation"]["messages"][0]["text"], "Hi");
+    // Waiting closes its standard input.
+    assert!(in_time("the process to end", process.wait()).await.unwrap().success());
 }

@@ -7,14 +7,15 @@ use crate::config::Source;
 
 #[derive(clap::Args)]
 pub struct Demo {
-    /// The port to listen on; 0 picks a free one
+    /// The port to listen on; 0 picks free ones for the gateway and its admin listener
     #[arg(long, default_value_t = 8000)]
     port: u16,
 }
 
 impl Demo {
     pub async fn run(self) -> Result<()> {
-        let config = format!("[server]\nport = {}\n\n{}", self.port, include_str!("demo.toml"));
+        let admin = if self.port == 0 { "admin.port = 0\n" } else { "" };
+        let config = format!("server.port = {}\n{admin}{}", self.port, include_str!("demo.toml"));
         serve(&Source::new("demo.toml".into(), config), Origin::BuiltIn(greeting)).await
     }
 }
