@@ -48,9 +48,10 @@ release: wasm-target
 wasm-target:
 	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2
 
+# The stamp is a copy, because a checkout renews the file's date without changing it.
 $(PYTHON_READY): tests/python/requirements.txt
-	scripts/make-venv $(VENV) $<
-	touch $@
+	cmp -s $< $@ || scripts/make-venv $(VENV) $<
+	cp $< $@
 
 .tools/llama.cpp/installed: PACKAGE := llama.cpp=9222=cpu*
 .tools/ollama/installed: PACKAGE := ollama=0.24.0=cpu*
