@@ -47,7 +47,6 @@ impl Certificate {
     }
 }
 
-#[expect(deprecated, reason = "the workspace builds rustls with ring, which has no other entry")]
 fn crypto() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }
