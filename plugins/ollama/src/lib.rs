@@ -23,9 +23,9 @@ pub struct Ollama {
     keep_alive: Option<Box<RawValue>>,
     /// Whether to think when the client does not say.
     think: Option<bool>,
-    /// Sends a completion's prompt without the model's template.
-    #[serde(default)]
-    raw: bool,
+    /// Sends a completion's prompt without the model's template, unless false. In the template
+    /// it is a chat turn, which the model answers rather than continues.
+    raw: Option<bool>,
     /// Defaults for Ollama's own `options`.
     #[serde(default)]
     parameters: BTreeMap<String, Box<RawValue>>,

@@ -76,7 +76,7 @@ pub fn generate(
 ) -> Result<Translation<Decoder>, Failure> {
     let suffix = completion.suffix.filter(|suffix| !suffix.is_empty());
     // A suffix is placed by the template, so a raw prompt would lose it.
-    let raw = (ollama.raw && suffix.is_none()).then_some(true);
+    let raw = (ollama.raw.unwrap_or(true) && suffix.is_none()).then_some(true);
     let body = object! {
         "prompt": completion.prompt, "suffix": suffix, "raw": raw, "think": ollama.think,
     };

@@ -102,12 +102,17 @@ fn a_stream_numbers_its_calls_and_keeps_the_last_lines_text() {
 }
 
 #[test]
+fn a_prompt_is_raw_unless_the_option_asks_for_the_template() {
+    for (options, raw) in [("{}", Some(true)), (r#"{"raw":false}"#, None)] {
+        let target = Target::new("m").with_options(options);
+        let sent = Sent::new(&target, "completions", json!({"prompt": "a"})).unwrap();
+        assert_eq!(sent.body["raw"].as_bool(), raw, "{options}");
+    }
+}
+
+#[test]
 fn a_suffix_needs_the_template_even_when_prompts_are_raw() {
-    let target = Target::new("m").with_options(r#"{"raw":true}"#);
-    assert_eq!(
-        Sent::new(&target, "completions", json!({"prompt": "a"})).unwrap().body["raw"],
-        true
-    );
+    let target = Target::new("m");
     let sent = Sent::new(&target, "completions", json!({"prompt": "a", "suffix": "c"})).unwrap();
     let expected = json!({"model": "m", "prompt": "a", "suffix": "c",
         "stream": false, "shift": false, "truncate": false});

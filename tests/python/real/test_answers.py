@@ -52,14 +52,14 @@ def test_completion(gateway: Gateway, model: str) -> None:
     reply = gateway.openai.completions.create(model=model, prompt=PROMPT, **GREEDY)
 
     assert reply.model == model
-    assert ANSWER in reply.choices[0].text
+    assert reply.choices[0].text.startswith(f" {ANSWER}")
 
 
 def test_streamed_completion(gateway: Gateway, model: str) -> None:
     stream = gateway.openai.completions.create(model=model, prompt=PROMPT, stream=True, **GREEDY)
     choices = [choice for chunk in stream for choice in chunk.choices]
 
-    assert ANSWER in "".join(choice.text for choice in choices)
+    assert "".join(choice.text for choice in choices).startswith(f" {ANSWER}")
     assert choices[-1].finish_reason in ("stop", "length")
 
 
