@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::errors::{error_body, openai_error};
 use super::{Api, Shape};
 use crate::error::Error;
-use crate::wire::{Framer, range_in, write_event};
+use crate::wire::{Framer, Node, range_in, write_event};
 
 pub struct Outlet {
     api: Api,
@@ -18,6 +18,7 @@ pub struct Outlet {
 
 /// A Responses event names its response and is numbered, so ours must fit in with the others.
 /// Most streams need none of ours, so nothing is parsed until one is written.
+#[derive(Default)]
 struct Responses {
     /// The response object, as far as our own events need it.
     response: Value,
@@ -25,12 +26,21 @@ struct Responses {
     last_sent: Option<Bytes>,
     /// Set once we have written an event: from then on, every event is numbered here.
     next_sequence: Option<u64>,
+    /// The client may name this response in a later request, so its id must be the model's own.
+    may_be_stored: bool,
 }
 
 #[derive(Deserialize)]
 struct Numbered<'a> {
     r#type: Option<&'a str>,
     sequence_number: Option<&'a RawValue>,
+    response: Option<Identified<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Identified<'a> {
+    #[serde(borrow)]
+    id: &'a RawValue,
 }
 
 impl Outlet {
@@ -43,9 +53,14 @@ impl Outlet {
             }),
             _ => Value::Null,
         };
-        let responses =
-            Responses { response, first_sent: None, last_sent: None, next_sequence: None };
+        let responses = Responses { response, may_be_stored: true, ..Responses::default() };
         Self { api, request_id: request_id.to_owned(), responses }
+    }
+
+    /// Takes the request's `store`.
+    pub fn with_store(mut self, store: Option<Node>) -> Self {
+        self.responses.may_be_stored = store.is_none_or(|store| store.raw() != "false");
+        self
     }
 
     /// Takes whole events on their way to the client.
@@ -53,10 +68,13 @@ impl Outlet {
         if self.api == Api::Responses { self.responses.pass(events) } else { events }
     }
 
-    /// Something that resets the client's idle timer. Codex ignores comments.
+    /// Something that resets the client's idle timer. Codex ignores comments, but it stores
+    /// nothing, so its response can be opened before the model has named it.
     pub fn keep_alive(&mut self) -> Bytes {
         match self.api {
-            Api::Responses => self.responses.write("response.in_progress", |_| {}),
+            Api::Responses if self.responses.has_begun() || !self.responses.may_be_stored => {
+                self.responses.write("response.in_progress", |_| {})
+            }
             Api::Messages => Bytes::from_static(b"event: ping\ndata: {\"type\":\"ping\"}\n\n"),
             _ => Bytes::from_static(b": keep-alive\n\n"),
         }
@@ -89,22 +107,31 @@ impl Responses {
             self.last_sent = Some(events.clone());
             return events;
         };
-        let mut out = Vec::with_capacity(events.len());
+        let (mut out, id) = (Vec::with_capacity(events.len()), self.response["id"].to_string());
         for_each_event(&events, |name, data| match serde_json::from_str(data) {
             // We opened the response ourselves while the model was silent.
             Ok(Numbered { r#type: Some("response.created"), .. }) => {}
-            Ok(Numbered { sequence_number: Some(number), .. }) => {
-                let number = range_in(data, number.get());
-                write_event(
-                    &mut out,
-                    name,
-                    &[&data[..number.start], &next_sequence.to_string(), &data[number.end..]],
-                );
+            Ok(Numbered { sequence_number, response, .. }) => {
+                let number = next_sequence.to_string();
+                let changes = [(sequence_number, &number), (response.map(|it| it.id), &id)];
+                let mut changes = changes.map(|(old, new)| Some((range_in(data, old?.get()), new)));
+                changes.sort_by_key(|change| change.as_ref().map(|(range, _)| range.start));
+                let (mut pieces, mut done) = (Vec::with_capacity(5), 0);
+                for (range, new) in changes.into_iter().flatten() {
+                    pieces.extend([&data[done..range.start], new.as_str()]);
+                    done = range.end;
+                }
+                pieces.push(&data[done..]);
+                write_event(&mut out, name, &pieces);
                 *next_sequence += 1;
             }
-            _ => write_event(&mut out, name, &[data]),
+            Err(_) => write_event(&mut out, name, &[data]),
         });
         out.into()
+    }
+
+    fn has_begun(&self) -> bool {
+        self.first_sent.is_some() || self.next_sequence.is_some()
     }
 
     fn write(&mut self, kind: &str, change: impl FnOnce(&mut Value)) -> Bytes {

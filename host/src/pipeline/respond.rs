@@ -78,7 +78,8 @@ fn into_pieces(answer: Answer) -> Result<Pieces> {
 fn event_stream(job: &Job, mut pieces: Pieces, is_overdue: bool) -> Response {
     let exchange = job.exchange.clone();
     let mut outlet =
-        Outlet::new(exchange.api, &exchange.id, &job.route.targets[0].name, unix_seconds());
+        Outlet::new(exchange.api, &exchange.id, &job.route.targets[0].name, unix_seconds())
+            .with_store(job.request.field("store"));
     let events = async_stream::stream! {
         if is_overdue {
             yield outlet.keep_alive();

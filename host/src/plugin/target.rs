@@ -78,14 +78,25 @@ impl Default for Signatures {
 }
 
 impl Signatures {
-    /// The issuer of the request's last signature, which is the best model to continue it.
+    /// The issuer of the request's last known signature, which is the best model to continue it.
     pub fn last_issuer(&self, request: &Request) -> Option<Issuer> {
         let json = request.json.as_ref()?.root().raw();
-        let key =
-            if request.api == Api::Responses { "\"encrypted_content\"" } else { "\"signature\"" };
-        // Inside a string its quotes would be escaped, so this finds keys.
-        let after_key = &json[memmem::find_iter(json.as_bytes(), key).last()? + key.len()..];
-        self.open(&unescape(&after_key[string_literals(after_key).next()?])?).0
+        // Inside a string its quotes would be escaped, so this finds keys. Some are a tool's own.
+        let under = |key: &str| {
+            let keys: Vec<usize> = memmem::find_iter(json.as_bytes(), key).collect();
+            keys.into_iter().rev().find_map(|at| {
+                let after_key = &json[at + key.len()..];
+                self.open(&unescape(&after_key[string_literals(after_key).next()?])?).0
+            })
+        };
+        match request.api {
+            Api::Responses => under("\"encrypted_content\""),
+            Api::Messages => under("\"signature\"").or_else(|| {
+                memmem::find(json.as_bytes(), b"\"redacted_thinking\"")?;
+                under("\"data\"")
+            }),
+            _ => under("\"signature\""),
+        }
     }
 
     fn open<'a>(&self, held: &'a str) -> (Option<Issuer>, &'a str) {

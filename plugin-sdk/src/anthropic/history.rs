@@ -114,7 +114,7 @@ fn repair_block(
         Cow::Borrowed(_) => None,
         Cow::Owned(stand_in) => Some(Edit::set(pointer(member), stand_in)),
     };
-    let check_signature = |member| {
+    let check_signature = || {
         let held = block.signature.as_ref().map(Text::decode).filter(|held| !held.is_empty());
         let Some(own) = held.as_ref().and_then(|held| target.own_signature(held)) else {
             return Some(Edit::remove(pointer("")));
@@ -123,11 +123,20 @@ fn repair_block(
             let block = object! { "type": "redacted_thinking", "data": data };
             return Some(Edit::set(pointer(""), block));
         }
-        (held.as_deref() != Some(&own)).then(|| Edit::set(pointer(member), own))
+        if held.as_deref() == Some(&own) {
+            return None;
+        }
+        Some(match &*block.r#type {
+            "thinking" => Edit::set(pointer("/signature"), own),
+            // It was sealed without the mark of redacted data, so it signs an empty thought.
+            _ => Edit::set(
+                pointer(""),
+                object! { "type": "thinking", "thinking": "", "signature": own },
+            ),
+        })
     };
     match &*block.r#type {
-        "thinking" => check_signature("/signature"),
-        "redacted_thinking" => check_signature("/data"),
+        "thinking" | "redacted_thinking" => check_signature(),
         "tool_use" => fit_id("/id"),
         "tool_result" => fit_id("/tool_use_id"),
         "text" if from_assistant && block.text.as_ref()?.is_blank() => {

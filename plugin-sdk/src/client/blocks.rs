@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::Event;
+use crate::json::Progress;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum BlockKind {
@@ -49,7 +50,7 @@ struct Queued {
     block: Block,
     opened: bool,
     blank: bool,
-    arguments: JsonProgress,
+    arguments: Progress,
 }
 
 impl Blocks {
@@ -133,7 +134,7 @@ impl Blocks {
             let is_call = matches!(first.block.kind, BlockKind::Call { .. });
             let done = ended
                 || first.block.signature.is_some()
-                || followed && (!is_call || first.arguments.whole);
+                || followed && (!is_call || first.arguments.is_whole());
             if done && is_call && first.blank {
                 first.append("{}".to_owned());
             }
@@ -153,7 +154,7 @@ impl Blocks {
 impl Queued {
     fn new(kind: BlockKind, signature: Option<String>) -> Self {
         let block = Block { kind, text: String::new(), signature };
-        Self { block, opened: false, blank: true, arguments: JsonProgress::default() }
+        Self { block, opened: false, blank: true, arguments: Progress::default() }
     }
 
     fn append(&mut self, text: String) {
@@ -176,33 +177,6 @@ impl Queued {
         }
         if done {
             write(kind, Step::Close { signature: signature.as_deref() });
-        }
-    }
-}
-
-/// Follows JSON text piece by piece, to see where its outermost bracket closes.
-#[derive(Debug, Default)]
-struct JsonProgress {
-    depth: usize,
-    in_string: bool,
-    escaped: bool,
-    whole: bool,
-}
-
-impl JsonProgress {
-    fn read(&mut self, piece: &str) {
-        for byte in piece.bytes() {
-            match byte {
-                _ if self.escaped => self.escaped = false,
-                b'"' => self.in_string = !self.in_string,
-                _ if self.in_string => self.escaped = byte == b'\\',
-                b'{' | b'[' => (self.depth, self.whole) = (self.depth + 1, false),
-                b'}' | b']' if self.depth > 0 => {
-                    self.depth -= 1;
-                    self.whole = self.depth == 0;
-                }
-                _ => {}
-            }
         }
     }
 }

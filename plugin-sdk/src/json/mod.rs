@@ -1,6 +1,7 @@
 //! Reading and writing JSON so that large strings pass through as slices, never decoded.
 
 mod fields;
+mod progress;
 mod text;
 mod tree;
 
@@ -8,6 +9,7 @@ use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error};
 pub use serde_json::value::RawValue;
 
 pub use fields::Fields;
+pub(crate) use progress::Progress;
 pub use text::{Text, TextOr};
 pub use tree::Json;
 

@@ -50,5 +50,6 @@ pub use provider::{Provider, State};
 pub use relay::{Members, relay, relayed_objects};
 pub use reply::Decoder;
 pub use request::{Body, chat_body, completion_body, embeddings_body};
+pub use responses::ITEM_ID_MARK;
 pub use rules::{LimitField, Reasoning, Replay, Rules};
 pub use writer::Writer;

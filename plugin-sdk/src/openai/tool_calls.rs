@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::json::{Count, RawValue, TextOr};
+use crate::json::{Count, Progress, RawValue, TextOr};
 use crate::{Event, Failure, ToolNames};
 
 #[derive(Debug, Deserialize)]
@@ -61,12 +61,12 @@ struct Call {
     index: Option<u32>,
     /// Arguments that came before the name.
     held: String,
-    nesting: Nesting,
+    arguments: Progress,
 }
 
 impl Call {
     fn is_whole(&self) -> bool {
-        self.index.is_some() && self.nesting.is_closed()
+        self.index.is_some() && self.arguments.is_balanced()
     }
 }
 
@@ -93,7 +93,7 @@ impl ToolCalls {
         if call.index.is_none() && !repeats_name {
             call.name.push_str(&piece.name);
         }
-        call.nesting.scan(&piece.arguments);
+        call.arguments.read(&piece.arguments);
         match call.index {
             Some(_) if piece.arguments.is_empty() => {}
             Some(index) => events.push(Event::tool_arguments(index, piece.arguments)),
@@ -158,34 +158,5 @@ impl ToolCalls {
                 events.push(Event::tool_arguments(index, std::mem::take(&mut call.held)));
             }
         }
-    }
-}
-
-/// Follows JSON text just far enough to know when its outer object has closed.
-#[derive(Debug, Default, Serialize, Deserialize)]
-struct Nesting {
-    begun: bool,
-    depth: u32,
-    in_string: bool,
-    escaped: bool,
-}
-
-impl Nesting {
-    fn scan(&mut self, text: &str) {
-        for byte in text.bytes() {
-            self.begun |= !byte.is_ascii_whitespace();
-            match byte {
-                _ if self.escaped => self.escaped = false,
-                b'"' => self.in_string = !self.in_string,
-                _ if self.in_string => self.escaped = byte == b'\\',
-                b'{' => self.depth = self.depth.saturating_add(1),
-                b'}' => self.depth = self.depth.saturating_sub(1),
-                _ => {}
-            }
-        }
-    }
-
-    fn is_closed(&self) -> bool {
-        self.begun && self.depth == 0 && !self.in_string
     }
 }

@@ -15,7 +15,7 @@ mod tools;
 pub use chat::{ChatRequest, ResponseFormat};
 pub use message::{Content, Message, Part, ReasoningBlock, Role, Source, ToolUse};
 pub use prompt::{CompletionRequest, EmbeddingsRequest};
-pub use reasoning::Reasoning;
+pub use reasoning::{Reasoning, effort_of_budget};
 pub use tools::{Tool, ToolChoice};
 
 use crate::Failure;

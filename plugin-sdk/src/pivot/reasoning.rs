@@ -18,6 +18,12 @@ const LEVELS: [(&str, u32); 6] = [
     ("max", 65_536),
 ];
 
+/// The effort that stands for a budget, among the three that every provider with efforts takes.
+pub fn effort_of_budget(budget: u32) -> &'static str {
+    let [_, low, medium, high, ..] = LEVELS;
+    [high, medium].into_iter().find(|(_, usual)| *usual <= budget).unwrap_or(low).0
+}
+
 impl ChatRequest<'_> {
     /// `reasoning_effort` and `reasoning_budget`, each filled in from the other.
     /// `None` leaves the choice to the model.
@@ -26,9 +32,7 @@ impl ChatRequest<'_> {
         let (effort, usual) = match (effort.as_deref(), self.reasoning_budget) {
             (None, None) => return Ok(None),
             (Some("none"), _) | (_, Some(0)) => return Ok(Some(Reasoning::Off)),
-            (None, Some(budget)) => {
-                LEVELS.into_iter().rfind(|(_, usual)| *usual <= budget).unwrap_or(LEVELS[0])
-            }
+            (None, Some(budget)) => (effort_of_budget(budget), budget),
             (Some(effort), _) => {
                 LEVELS.into_iter().find(|(name, _)| *name == effort).ok_or_else(|| {
                     Failure::invalid(

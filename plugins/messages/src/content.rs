@@ -98,7 +98,10 @@ impl<'a, 'l> History<'a, 'l> {
                 }
                 "redacted_thinking" => {
                     let data = required(block.data.and_then(Text::from_raw), "data")?;
-                    let signature = Some(format!("{REDACTED}{}", data.decode()));
+                    // Anthropic's data is base64. With a colon it is a signature that the gateway
+                    // sealed, in which the client kept no text, and it must stay as it is.
+                    let mark = if data.decode().contains(':') { "" } else { REDACTED };
+                    let signature = Some(format!("{mark}{}", data.decode()));
                     self.conversation.reason(ReasoningBlock { text: Text::new(""), signature });
                 }
                 "tool_use" => self.conversation.assistant().tool_calls.push(ToolUse {

@@ -2,7 +2,7 @@
 
 use agentrouter_sdk::client::{FlatFormat, Losses};
 use agentrouter_sdk::json::{Count, Fields, RawValue, Text};
-use agentrouter_sdk::pivot::{ChatRequest, Tool, ToolChoice, required};
+use agentrouter_sdk::pivot::{ChatRequest, Tool, ToolChoice, effort_of_budget, required};
 use agentrouter_sdk::{Decoded, Failure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -117,10 +117,6 @@ fn think(thinking: Thinking, chat: &mut ChatRequest) {
         return;
     }
     chat.reasoning_budget = thinking.budget_tokens.map(|Count(budget)| budget);
-    let effort = match chat.reasoning_budget {
-        Some(..4096) => "low",
-        Some(..16384) => "medium",
-        _ => "high",
-    };
+    let effort = chat.reasoning_budget.map_or("high", effort_of_budget);
     chat.reasoning_effort.get_or_insert_with(|| effort.to_owned());
 }

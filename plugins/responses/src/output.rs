@@ -6,6 +6,7 @@ use agentrouter_sdk::client::{
     BlockKind, ClientTool, ToolForm, arguments_object, unwrap_free_text,
 };
 use agentrouter_sdk::json::Json;
+use agentrouter_sdk::openai::ITEM_ID_MARK;
 use agentrouter_sdk::{Ending, Reply, StopReason, Usage, object};
 
 use crate::State;
@@ -51,7 +52,7 @@ impl Response {
                 (prefix, ItemKind::Call { call_id: id.clone(), tool })
             }
         };
-        let id = format!("{prefix}_{}_{}", self.reply.id, self.output.len());
+        let id = format!("{prefix}{ITEM_ID_MARK}{}_{}", self.reply.id, self.output.len());
         Item { id, kind, text: String::new() }
     }
 

@@ -5,6 +5,7 @@ mod relay;
 mod reply;
 mod request;
 
+pub use relay::ITEM_ID_MARK;
 pub(super) use relay::keep_own_reasoning;
 pub(super) use reply::Decoder;
 pub(super) use request::body;

@@ -2,13 +2,16 @@ use crate::json::RawValue;
 use crate::openai::{Members, relayed_objects};
 use crate::{Edit, Failure, Request, Target};
 
-/// Gives the target its own encrypted items back, and removes reasoning that it would refuse.
+/// In the id of every item that a dialect makes. An upstream would look such an id up in vain.
+pub const ITEM_ID_MARK: &str = "_agentrouter_";
+
+/// Gives the target its own encrypted items back, and removes reasoning and ids that it would refuse.
 pub fn keep_own_reasoning(
     target: &Target,
     request: &Request,
     edits: &mut Vec<Edit>,
 ) -> Result<(), Failure> {
-    if !request.body_contains("encrypted_content") {
+    if !["encrypted_content", ITEM_ID_MARK].iter().any(|sign| request.body_contains(sign)) {
         return Ok(());
     }
     let stateless = request.json("/store").is_some_and(|store| store == "false");
@@ -16,6 +19,7 @@ pub fn keep_own_reasoning(
     let mut orphaned = false;
     for (index, item) in relayed_objects(&input) {
         let is_reasoning = item.is("type", "reasoning");
+        let is_ours = item.get::<String>("id").is_some_and(|id| id.contains(ITEM_ID_MARK));
         let sent = item.get::<String>("encrypted_content").filter(|sent| !sent.is_empty());
         let usable = match sent.map(|sent| (target.own_signature(&sent), sent)) {
             Some((Some(own), sent)) => {
@@ -26,15 +30,18 @@ pub fn keep_own_reasoning(
             }
             Some((None, _)) => false,
             // All that such an item has is an id, which an upstream that stores nothing cannot find.
-            None => !(is_reasoning && stateless) || has_content(&item),
+            None => !(is_reasoning && (stateless || is_ours)) || has_content(&item),
         };
         if is_reasoning {
             orphaned = !usable;
-            edits.extend(orphaned.then(|| Edit::remove(format!("/input/{index}"))));
         } else if !usable {
             return Err(Failure::unsupported("history that another provider encrypted"));
-        } else if orphaned && item.has("id") && is_model_output(&item) {
-            // By its id, OpenAI would look for the reasoning that came before the item.
+        }
+        // By its id, OpenAI would look for the reasoning that came before the item.
+        let misleads = orphaned && item.has("id") && is_model_output(&item);
+        if !usable {
+            edits.push(Edit::remove(format!("/input/{index}")));
+        } else if misleads || (is_ours && !item.is("type", "item_reference")) {
             edits.push(Edit::remove(format!("/input/{index}/id")));
         }
     }

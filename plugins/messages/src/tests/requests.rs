@@ -118,7 +118,7 @@ fn thinking_and_output_settings_are_mapped() {
     for (thinking, effort, expected) in [
         (json!(null), None, json!([null, null])),
         (json!({"type": "enabled", "budget_tokens": 1024}), None, json!(["low", 1024])),
-        (json!({"type": "enabled", "budget_tokens": 8000}), None, json!(["medium", 8000])),
+        (json!({"type": "enabled", "budget_tokens": 8192}), None, json!(["medium", 8192])),
         (json!({"type": "adaptive"}), None, json!(["high", null])),
         (json!({"type": "adaptive"}), Some("max"), json!(["max", null])),
         (json!({"type": "disabled"}), Some("high"), json!(["none", null])),

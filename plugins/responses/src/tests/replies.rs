@@ -47,13 +47,13 @@ fn text_goes_added_deltas_done() {
     check_items(
         vec![text("a"), text("\n")],
         r#"
-        output_item.added "output_index":0,"item":{"id":"msg_ID_0","type":"message","status":"in_progress","role":"assistant","content":[]}
-        content_part.added "item_id":"msg_ID_0","output_index":0,"content_index":0,"part":{"type":"output_text","text":"","annotations":[],"logprobs":[]}
-        output_text.delta "item_id":"msg_ID_0","output_index":0,"content_index":0,"logprobs":[],"delta":"a"
-        output_text.delta "item_id":"msg_ID_0","output_index":0,"content_index":0,"logprobs":[],"delta":"\n"
-        output_text.done "item_id":"msg_ID_0","output_index":0,"content_index":0,"logprobs":[],"text":"a\n"
-        content_part.done "item_id":"msg_ID_0","output_index":0,"content_index":0,"part":{"type":"output_text","text":"a\n","annotations":[],"logprobs":[]}
-        output_item.done "output_index":0,"item":{"id":"msg_ID_0","type":"message","status":"completed","role":"assistant","content":[{"type":"output_text","text":"a\n","annotations":[],"logprobs":[]}]}
+        output_item.added "output_index":0,"item":{"id":"msg_agentrouter_ID_0","type":"message","status":"in_progress","role":"assistant","content":[]}
+        content_part.added "item_id":"msg_agentrouter_ID_0","output_index":0,"content_index":0,"part":{"type":"output_text","text":"","annotations":[],"logprobs":[]}
+        output_text.delta "item_id":"msg_agentrouter_ID_0","output_index":0,"content_index":0,"logprobs":[],"delta":"a"
+        output_text.delta "item_id":"msg_agentrouter_ID_0","output_index":0,"content_index":0,"logprobs":[],"delta":"\n"
+        output_text.done "item_id":"msg_agentrouter_ID_0","output_index":0,"content_index":0,"logprobs":[],"text":"a\n"
+        content_part.done "item_id":"msg_agentrouter_ID_0","output_index":0,"content_index":0,"part":{"type":"output_text","text":"a\n","annotations":[],"logprobs":[]}
+        output_item.done "output_index":0,"item":{"id":"msg_agentrouter_ID_0","type":"message","status":"completed","role":"assistant","content":[{"type":"output_text","text":"a\n","annotations":[],"logprobs":[]}]}
         "#,
     );
 }
@@ -63,16 +63,16 @@ fn reasoning_is_closed_before_a_call_which_gets_its_namespace_back() {
     check_items(
         vec![reasoning("hm"), signature("S"), call(0, "git__log")],
         r#"
-        output_item.added "output_index":0,"item":{"id":"rs_ID_0","type":"reasoning","summary":[]}
-        reasoning_summary_part.added "item_id":"rs_ID_0","output_index":0,"summary_index":0,"part":{"type":"summary_text","text":""}
-        reasoning_summary_text.delta "item_id":"rs_ID_0","output_index":0,"summary_index":0,"delta":"hm"
-        reasoning_summary_text.done "item_id":"rs_ID_0","output_index":0,"summary_index":0,"text":"hm"
-        reasoning_summary_part.done "item_id":"rs_ID_0","output_index":0,"summary_index":0,"part":{"type":"summary_text","text":"hm"}
-        output_item.done "output_index":0,"item":{"id":"rs_ID_0","type":"reasoning","summary":[{"type":"summary_text","text":"hm"}],"encrypted_content":"S"}
-        output_item.added "output_index":1,"item":{"id":"fc_ID_1","type":"function_call","status":"in_progress","call_id":"c0","name":"log","namespace":"git","arguments":""}
-        function_call_arguments.delta "item_id":"fc_ID_1","output_index":1,"delta":"{}"
-        function_call_arguments.done "item_id":"fc_ID_1","output_index":1,"name":"log","arguments":"{}"
-        output_item.done "output_index":1,"item":{"id":"fc_ID_1","type":"function_call","status":"completed","call_id":"c0","name":"log","namespace":"git","arguments":"{}"}
+        output_item.added "output_index":0,"item":{"id":"rs_agentrouter_ID_0","type":"reasoning","summary":[]}
+        reasoning_summary_part.added "item_id":"rs_agentrouter_ID_0","output_index":0,"summary_index":0,"part":{"type":"summary_text","text":""}
+        reasoning_summary_text.delta "item_id":"rs_agentrouter_ID_0","output_index":0,"summary_index":0,"delta":"hm"
+        reasoning_summary_text.done "item_id":"rs_agentrouter_ID_0","output_index":0,"summary_index":0,"text":"hm"
+        reasoning_summary_part.done "item_id":"rs_agentrouter_ID_0","output_index":0,"summary_index":0,"part":{"type":"summary_text","text":"hm"}
+        output_item.done "output_index":0,"item":{"id":"rs_agentrouter_ID_0","type":"reasoning","summary":[{"type":"summary_text","text":"hm"}],"encrypted_content":"S"}
+        output_item.added "output_index":1,"item":{"id":"fc_agentrouter_ID_1","type":"function_call","status":"in_progress","call_id":"c0","name":"log","namespace":"git","arguments":""}
+        function_call_arguments.delta "item_id":"fc_agentrouter_ID_1","output_index":1,"delta":"{}"
+        function_call_arguments.done "item_id":"fc_agentrouter_ID_1","output_index":1,"name":"log","arguments":"{}"
+        output_item.done "output_index":1,"item":{"id":"fc_agentrouter_ID_1","type":"function_call","status":"completed","call_id":"c0","name":"log","namespace":"git","arguments":"{}"}
         "#,
     );
 }
@@ -89,14 +89,14 @@ fn custom_tools_and_searches_come_back_as_their_own_items() {
             arguments(0, r#"nb"}"#),
         ],
         r#"
-        output_item.added "output_index":0,"item":{"id":"rs_ID_0","type":"reasoning","summary":[]}
-        output_item.done "output_index":0,"item":{"id":"rs_ID_0","type":"reasoning","summary":[],"encrypted_content":"S"}
-        output_item.added "output_index":1,"item":{"id":"ctc_ID_1","type":"custom_tool_call","status":"in_progress","call_id":"c0","name":"patch","input":""}
-        custom_tool_call_input.delta "item_id":"ctc_ID_1","output_index":1,"delta":"a\nb"
-        custom_tool_call_input.done "item_id":"ctc_ID_1","output_index":1,"input":"a\nb"
-        output_item.done "output_index":1,"item":{"id":"ctc_ID_1","type":"custom_tool_call","status":"completed","call_id":"c0","name":"patch","input":"a\nb"}
-        output_item.added "output_index":2,"item":{"id":"tsc_ID_2","type":"tool_search_call","status":"in_progress","call_id":"c1","execution":"client","arguments":{}}
-        output_item.done "output_index":2,"item":{"id":"tsc_ID_2","type":"tool_search_call","status":"completed","call_id":"c1","execution":"client","arguments":{"query":"q"}}
+        output_item.added "output_index":0,"item":{"id":"rs_agentrouter_ID_0","type":"reasoning","summary":[]}
+        output_item.done "output_index":0,"item":{"id":"rs_agentrouter_ID_0","type":"reasoning","summary":[],"encrypted_content":"S"}
+        output_item.added "output_index":1,"item":{"id":"ctc_agentrouter_ID_1","type":"custom_tool_call","status":"in_progress","call_id":"c0","name":"patch","input":""}
+        custom_tool_call_input.delta "item_id":"ctc_agentrouter_ID_1","output_index":1,"delta":"a\nb"
+        custom_tool_call_input.done "item_id":"ctc_agentrouter_ID_1","output_index":1,"input":"a\nb"
+        output_item.done "output_index":1,"item":{"id":"ctc_agentrouter_ID_1","type":"custom_tool_call","status":"completed","call_id":"c0","name":"patch","input":"a\nb"}
+        output_item.added "output_index":2,"item":{"id":"tsc_agentrouter_ID_2","type":"tool_search_call","status":"in_progress","call_id":"c1","execution":"client","arguments":{}}
+        output_item.done "output_index":2,"item":{"id":"tsc_agentrouter_ID_2","type":"tool_search_call","status":"completed","call_id":"c1","execution":"client","arguments":{"query":"q"}}
         "#,
     );
 }
@@ -121,8 +121,8 @@ fn the_terminal_event_holds_the_unstreamed_reply() {
             "id": "resp_ID", "object": "response", "created_at": 7, "model": "m",
             "status": status, "error": null, "incomplete_details": details,
             "output": [
-                {"id": "rs_ID_0", "type": "reasoning", "summary": [{"type": "summary_text", "text": "hm"}]},
-                {"id": "msg_ID_1", "type": "message", "status": status, "role": "assistant", "content": [part]},
+                {"id": "rs_agentrouter_ID_0", "type": "reasoning", "summary": [{"type": "summary_text", "text": "hm"}]},
+                {"id": "msg_agentrouter_ID_1", "type": "message", "status": status, "role": "assistant", "content": [part]},
             ],
             "tools": [], "tool_choice": "auto", "parallel_tool_calls": true, "metadata": {"k": "v"},
             "usage": {

@@ -154,6 +154,10 @@ fn item_events(item: &Value) -> Vec<(String, Value)> {
 
 fn read_item(item: &Value, messages: &mut Vec<Message>) -> Result<(), String> {
     let kind = item["type"].as_str().unwrap_or("message");
+    if let Some(id) = item["id"].as_str().filter(|_| kind == "reasoning") {
+        let is_known = id.starts_with("item_") || item["encrypted_content"].is_string();
+        check(is_known, &format!("the item with id `{id}` was not found"))?;
+    }
     let role = match kind {
         "message" if item["role"] != "tool" => rules::role(item.need("role")?)?,
         "reasoning" | "function_call" | "custom_tool_call" => Role::Assistant,

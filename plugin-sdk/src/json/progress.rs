@@ -1,0 +1,37 @@
+use serde::{Deserialize, Serialize};
+
+/// Follows JSON text piece by piece, just far enough to know where its outermost bracket closes.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    begun: bool,
+    bracketed: bool,
+    depth: usize,
+    in_string: bool,
+    escaped: bool,
+}
+
+impl Progress {
+    pub fn read(&mut self, piece: &str) {
+        for byte in piece.bytes() {
+            self.begun |= !byte.is_ascii_whitespace();
+            match byte {
+                _ if self.escaped => self.escaped = false,
+                b'"' => self.in_string = !self.in_string,
+                _ if self.in_string => self.escaped = byte == b'\\',
+                b'{' | b'[' => (self.depth, self.bracketed) = (self.depth + 1, true),
+                b'}' | b']' => self.depth = self.depth.saturating_sub(1),
+                _ => {}
+            }
+        }
+    }
+
+    /// There is text, and nothing in it is left open. Bare text, such as `null`, may yet go on.
+    pub fn is_balanced(&self) -> bool {
+        self.begun && self.depth == 0 && !self.in_string
+    }
+
+    /// An object or array has closed, so no valid JSON can follow.
+    pub fn is_whole(&self) -> bool {
+        self.bracketed && self.is_balanced()
+    }
+}
