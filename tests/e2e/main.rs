@@ -18,3 +18,4 @@ mod retries;
 mod routing;
 mod shutdown;
 mod streams;
+mod translation;

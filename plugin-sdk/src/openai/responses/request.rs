@@ -7,6 +7,9 @@ use crate::openai::{Body, Reasoning, Rules, Writer};
 use crate::pivot::{ChatRequest, Content, Message, Part, ResponseFormat, Role, Tool, ToolChoice};
 use crate::{Failure, Target, clamp_output, object};
 
+/// The API refuses a lower limit, and clients probe a model with a limit of 1.
+const MIN_OUTPUT_TOKENS: u32 = 16;
+
 pub fn body<'a>(
     target: &Target,
     mut chat: ChatRequest<'a>,
@@ -43,7 +46,7 @@ pub fn body<'a>(
         "parallel_tool_calls": parallel_tool_calls,
         "text": text.unless_empty(),
         "reasoning": reasoning,
-        "max_output_tokens": clamp_output(target, chat.max_tokens),
+        "max_output_tokens": clamp_output(target, chat.max_tokens).map(|limit| limit.max(MIN_OUTPUT_TOKENS)),
         "store": false,
         "include": reasons.then(|| vec!["reasoning.encrypted_content"]),
         "stream": chat.stream.then_some(true),

@@ -1,0 +1,43 @@
+//! A condition's values mean the same in every client API.
+
+use agentrouter_tests::*;
+
+use super::rig::*;
+
+#[tokio::test]
+async fn the_same_conversation_meets_the_same_rule() {
+    let image = Message { images: vec![IMAGE.into()], ..Message::user("Look") };
+    let start = || Conversation::new("echo");
+    let in_loop = start().system("Be brief.").user("Earlier").user("翻译 \"this\"\n").tool("time");
+    let cases = [
+        (
+            r#"request.text == '翻译 "this"\n' and input_length == 10 and request.has_tools"#,
+            answered(in_loop, &two_calls().answer),
+        ),
+        (
+            "request.has_images and not request.has_tools and request.text == 'Look'",
+            start().with(image),
+        ),
+        (
+            "request.tokens == 111 and not request.has_images",
+            start().system("Be brief.").user(&"one ".repeat(100)),
+        ),
+    ];
+    let mut config = echo_block("echo");
+    for (number, (condition, _)) in cases.iter().enumerate() {
+        config += &format!(
+            "{}condition = {}\n",
+            rule_block(&number.to_string(), "echo"),
+            json!(condition)
+        );
+    }
+    let gateway = Gateway::start(&config).await;
+
+    for (number, (condition, conversation)) in cases.iter().enumerate() {
+        for api in Api::ALL {
+            let reply = gateway.ask(api, conversation).send().await;
+            let rule = reply.header("x-agentrouter-rule");
+            assert_eq!(rule, Some(&*number.to_string()), "{api:?}: {condition}");
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! Every client API on every provider.
+
+mod capabilities;
+mod conditions;
+mod connect;
+mod content;
+mod failures;
+mod keep_alives;
+mod operations;
+mod properties;
+mod rig;
+mod signatures;
+mod tools;
+mod usage;
