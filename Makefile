@@ -10,7 +10,7 @@ GUESTS := agentrouter-sdk $(addprefix plugin-,$(notdir $(wildcard plugins/*)))
 # Debian keeps nginx outside an ordinary user's PATH.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: run test lint bench test-real release wasm-target
+.PHONY: run test lint bench test-real test-servers test-agents release wasm-target
 .DELETE_ON_ERROR:
 
 run: release
@@ -39,8 +39,18 @@ bench: release
 	"$(TARGET)/release/bench" --nginx "$$(command -v nginx)" $(ARGS)
 
 # Tests the release binary, unless AGENTROUTER_BIN names another.
-test-real: .tools/llama.cpp/installed .tools/ollama/installed $(MODEL) $(PYTHON_READY) $(if $(AGENTROUTER_BIN),,release)
-	AGENTROUTER_BIN="$(or $(AGENTROUTER_BIN),$(TARGET)/release/agentrouter)" $(VENV)/bin/pytest tests/python/real $(ARGS)
+REAL_READY := $(PYTHON_READY) $(if $(AGENTROUTER_BIN),,release)
+REAL_BIN := AGENTROUTER_BIN="$(or $(AGENTROUTER_BIN),$(TARGET)/release/agentrouter)"
+
+test-real: test-servers test-agents
+
+test-servers: .tools/llama.cpp/installed .tools/ollama/installed $(MODEL) $(REAL_READY)
+	$(REAL_BIN) $(VENV)/bin/pytest tests/python/real $(ARGS)
+
+# The mock providers are expected beside the binary.
+test-agents: .tools/agents/installed $(REAL_READY)
+	$(if $(AGENTROUTER_BIN),,cargo build --release --locked -p agentrouter-tests --bin mock)
+	$(REAL_BIN) $(VENV)/bin/python scripts/loopback_only.py $(VENV)/bin/pytest tests/python/agents $(ARGS)
 
 release: wasm-target
 	cargo build --release --locked
@@ -58,6 +68,11 @@ $(PYTHON_READY): tests/python/requirements.txt
 .tools/llama.cpp/installed .tools/ollama/installed:
 	@command -v micromamba >/dev/null || { echo "make test-real needs micromamba to install llama.cpp and Ollama: see https://mamba.readthedocs.io" >&2; exit 1; }
 	micromamba create --yes --quiet --root-prefix "$(TOOLS)/mamba" --prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge '$(PACKAGE)'
+	touch $@
+
+.tools/agents/installed:
+	@command -v npm >/dev/null || { echo "make test-real needs npm to install Codex CLI and Claude Code" >&2; exit 1; }
+	npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund @openai/codex@0.177.4 @anthropic-ai/claude-code@2.1.358
 	touch $@
 
 $(MODEL): scripts/fetch_model.py | $(PYTHON_READY)

@@ -1,17 +1,18 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from unittest import mock
+from unittest.mock import patch
 
 import pytest
 
 from harness.gateway import Gateway, run_gateway
+from harness.mock import Mock, run_mock
 
 
 @pytest.fixture(scope="session", autouse=True)
 def empty_environment(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
     """The SDKs would otherwise pick up the user's keys, base URLs and proxies."""
-    with mock.patch.dict(os.environ, {"HOME": str(tmp_path_factory.mktemp("home"))}, clear=True):
+    with patch.dict(os.environ, {"HOME": str(tmp_path_factory.mktemp("home"))}, clear=True):
         yield
 
 
@@ -22,9 +23,23 @@ def data_dir(tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 
 @pytest.fixture(scope="module")
+def mock() -> Iterator[Mock]:
+    with run_mock() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def server_settings() -> str:
+    """Keys for `[server]`. A module that needs some overrides this."""
+    return ""
+
+
+@pytest.fixture(scope="module")
 def gateway(
-    config: str, data_dir: Path, tmp_path_factory: pytest.TempPathFactory
+    config: str, server_settings: str, data_dir: Path, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Gateway]:
     """A gateway for the module, serving the TOML that the module's `config` fixture returns."""
-    with run_gateway(config, tmp_path_factory.mktemp("gateway"), data_dir) as running:
+    with run_gateway(
+        config, tmp_path_factory.mktemp("gateway"), data_dir, server_settings
+    ) as running:
         yield running

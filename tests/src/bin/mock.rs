@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `POST /once`, a list of turns | each answers one request |
 //! | `POST /always`, a turn | answers when none is queued |
-//! | `GET /requests` | what the providers have received |
+//! | `GET /requests?from=N` | what the providers have received, after the first `N` |
 //!
 //! A turn is a `Turn` as JSON, such as
 //! `{"answer": {"text": "Hi there"}, "faults": [["after_output", "cut"]]}`.
@@ -56,7 +56,11 @@ async fn control(mock: &Mock, request: Request<Incoming>) -> Result<Value> {
     let (head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
     match (head.method.as_str(), head.uri.path()) {
-        ("GET", "/requests") => return Ok(mock.requests().iter().map(describe).collect()),
+        ("GET", "/requests") => {
+            let from = head.uri.query().and_then(|query| query.strip_prefix("from="));
+            let skipped = from.map_or(Ok(0), str::parse)?;
+            return Ok(mock.requests().iter().skip(skipped).map(describe).collect());
+        }
         ("POST", "/always") => mock.always(serde_json::from_slice(&body)?),
         ("POST", "/once") => {
             serde_json::from_slice::<Vec<Turn>>(&body)?.into_iter().fold(mock, Mock::once)

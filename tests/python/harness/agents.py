@@ -1,0 +1,56 @@
+"""Codex CLI and Claude Code, as `make test-real` installs them, set up by `agentrouter connect`."""
+
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.gateway import ROOT, Gateway
+
+PACKAGES = ROOT / ".tools/agents/node_modules"
+KEY = "made-up-key"
+KEY_BLOCK = f"\n[[keys]]\nname = 'agent'\nkey = '{KEY}'\n"
+
+CODEX_OFFLINE = [
+    "analytics.enabled=false",
+    "feedback.enabled=false",
+    "check_for_update_on_startup=false",
+]
+CLAUDE_OFFLINE = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_TELEMETRY": "1"}
+
+
+@dataclass(frozen=True)
+class Agents:
+    """Each run returns all that the agent printed, with its exit code in the last line."""
+
+    gateway: Gateway
+    home: Path
+    project: Path
+    timeout_seconds: int = 120
+
+    def codex(self, model: str, prompt: str, *settings: str) -> str:
+        [binary] = PACKAGES.glob("@openai/codex-*/vendor/*/bin/codex")
+        (self.home / ".codex").mkdir(exist_ok=True)
+        (self.home / ".codex/config.toml").write_text(self.gateway.connect("codex", model))
+        overrides = [f"--config={setting}" for setting in (*CODEX_OFFLINE, *settings)]
+        options = ["--skip-git-repo-check", "--sandbox", "workspace-write", *overrides]
+        return self._run([binary, "exec", *options, prompt], {})
+
+    def claude(self, model: str, prompt: str, **variables: str) -> str:
+        [binary] = PACKAGES.glob("@anthropic-ai/claude-code-*/claude")
+        script = self.gateway.connect("claude", model) + 'exec "$@"'
+        command = [binary, "-p", prompt, "--permission-mode", "acceptEdits"]
+        return self._run(["/bin/sh", "-c", script, "sh", *command], CLAUDE_OFFLINE | variables)
+
+    def _run(self, command: list[str | Path], variables: dict[str, str]) -> str:
+        env = {"HOME": str(self.home), "PATH": "/usr/bin:/bin", "AGENTROUTER_API_KEY": KEY}
+        done = subprocess.run(
+            command,
+            cwd=self.project,
+            env=env | variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=self.timeout_seconds,
+        )
+        return f"{done.stdout}\nexit code {done.returncode}"

@@ -1,0 +1,89 @@
+"""The scripted providers of the `mock` binary, and a model for each kind of upstream."""
+
+import json
+import subprocess
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from harness.gateway import BINARY
+
+MOCK_BINARY = BINARY.with_name("mock")
+
+Json = dict[str, Any]
+
+# Each kind's adapter and further settings.
+UPSTREAMS = {
+    "openai": ("openai", "model = 'local'"),
+    "openai-responses": ("openai", "apis = ['responses']"),
+    "openai-messages": ("openai", "apis = ['chat', 'messages']"),
+    "azure": ("azure", ""),
+    "deepseek": ("deepseek", "model = 'deepseek-v4-pro'"),
+    "qwen": ("qwen", "model = 'qwen-plus'"),
+    "anthropic": ("anthropic", "model = 'claude-sonnet-4-5'"),
+    "gemini": ("gemini", "model = 'gemini-3-pro'"),
+    "ollama": ("ollama", "model = 'qwen3:8b'"),
+}
+
+
+@dataclass
+class Mock:
+    url: str
+    key: str
+    control: str
+    _seen: int = 0
+
+    def model(self, name: str, upstream: str) -> str:
+        """A `[[model_list]]` block, to which more keys can be appended."""
+        adapter, settings = UPSTREAMS[upstream]
+        path = "/deepseek" if adapter == "deepseek" else ""
+        return (
+            f"\n[[model_list]]\nname = '{name}'\nmodel_type = '{adapter}'\n"
+            f"endpoint = '{self.url}{path}'\napi_key = '{self.key}'\n{settings}\n"
+        )
+
+    def script(self, *turns: Json) -> None:
+        """Answers with each turn in order, and with the last one from then on."""
+        self._seen += len(self.requests())
+        self._call("/once", turns[:-1])
+        self._call("/always", turns[-1])
+
+    def requests(self) -> list[Json]:
+        """What has arrived since the last script."""
+        return self._call(f"/requests?from={self._seen}")
+
+    def _call(self, path: str, body: object = None) -> list[Json]:
+        data = None if body is None else json.dumps(body).encode()
+        with urllib.request.urlopen(self.control + path, data, timeout=30) as reply:
+            return json.load(reply)
+
+
+@contextmanager
+def run_mock() -> Iterator[Mock]:
+    pipe = subprocess.PIPE
+    with subprocess.Popen([MOCK_BINARY], stdin=pipe, stdout=pipe, env={}) as process:
+        yield Mock(**json.loads(process.stdout.readline()))
+
+
+def turn(text: str, *calls: tuple[str, Json], thought: str = "") -> Json:
+    """A model's reply. Each call is a tool's name and its arguments."""
+    return {
+        "interleaved": True,
+        "answer": {
+            "reasoning": [{"text": thought, "signature": "signed"}] if thought else [],
+            "text": text,
+            "calls": [
+                {"id": f"call_{number}", "name": name, "arguments": arguments}
+                for number, (name, arguments) in enumerate(calls)
+            ],
+            "stop": "tool_use" if calls else "end",
+            "usage": {"input": 100, "output": 20},
+        },
+    }
+
+
+def heard(request: Json, role: str) -> list[Json]:
+    """The messages of one role, as the provider understood them."""
+    return [message for message in request["conversation"]["messages"] if message["role"] == role]
