@@ -18,7 +18,7 @@ CODEX_CALLS = {
         "apply_patch",
         {"input": f"*** Begin Patch\n*** Add File: note.txt\n+{NOTE}\n*** End Patch\n"},
     ),
-    "DEFAULTMODEL": (
+    "gpt-6.3-astra": (
         "exec",
         {"input": f'text(await tools.exec_command({{cmd: "{COMMAND}", login: false}}))'},
     ),
