@@ -18,10 +18,18 @@ use crate::wit::routing::Decision;
 /// Groups, and models by their own names.
 pub type Targets = BTreeMap<String, Arc<Group>>;
 
+#[derive(Clone)]
 pub struct Route {
     pub rule: Option<Arc<Rule>>,
     /// The intended target, then its fallbacks.
     pub targets: SmallVec<[Arc<Group>; 2]>,
+}
+
+impl Route {
+    /// Straight to one target, by no rule.
+    pub fn to(target: Arc<Group>) -> Self {
+        Self { rule: None, targets: [target].into_iter().collect() }
+    }
 }
 
 pub struct Rule {
@@ -115,9 +123,7 @@ impl Routing {
             request.model().and_then(|model| self.targets.get(&*model)).or(self.default.as_ref())
         };
         match (request.api != Api::Http).then(named).flatten() {
-            Some(target) => {
-                Ok(Route { rule: None, targets: [target.clone()].into_iter().collect() })
-            }
+            Some(target) => Ok(Route::to(target.clone())),
             None => Err(no_route(request)),
         }
     }

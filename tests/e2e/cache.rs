@@ -175,3 +175,51 @@ async fn without_redis_the_cache_misses_and_later_recovers() {
     redis.restart().await;
     store(request).await;
 }
+
+#[tokio::test]
+async fn a_full_cache_loses_its_oldest_replies() {
+    on_both_stores("max_size_mb = 1", async |Failover { gateway, main, .. }| {
+        main.always(Turn::text(&"x".repeat(200_000)));
+        let request = |number: u32| gateway.chat("main", &number.to_string());
+        for number in 0..7 {
+            assert!(!is_hit(request(number)).await);
+        }
+        for number in (0..7).rev() {
+            assert_eq!(is_hit(request(number)).await, number >= 2, "{number}");
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn max_age_passes_over_an_older_reply() {
+    on_both_stores("", async |Failover { gateway, .. }| {
+        let request = gateway.chat("main", "Hi");
+        store(request.clone()).await;
+        pause(1100).await;
+        assert!(is_hit(request.clone().header("cache-control", "max-age=60")).await);
+        assert!(!is_hit(request.header("cache-control", "Max-Age=\"1\"")).await);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_success_without_an_answer_is_not_stored() {
+    on_both_stores("", async |Failover { gateway, main, .. }| {
+        main.once(Turn::raw(200, "application/json", r#"{"choices":[]}"#));
+        gateway.chat("main", "Hi").send().await;
+        assert_eq!(gateway.chat("main", "Hi").send().await.answer().text, Mock::GREETING);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_hit_names_the_hints_that_were_dropped() {
+    on_both_stores("", async |Failover { gateway, .. }| {
+        let body = json!({ "model": "main", "input": "Hi", "truncation": "auto" });
+        store(gateway.post(Api::Responses.path(), &body)).await;
+        let reply = gateway.post(Api::Responses.path(), &body).send().await;
+        assert_eq!(reply.header("x-agentrouter-dropped"), Some("truncation"));
+    })
+    .await;
+}

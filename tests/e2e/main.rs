@@ -6,6 +6,7 @@ mod balancing;
 mod breaker;
 mod cache;
 mod capacity;
+mod coalescing;
 mod config;
 mod connections;
 mod demo;

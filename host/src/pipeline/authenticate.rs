@@ -11,6 +11,7 @@ use crate::keys::{Key, TokenHash, hash_token, presented_tokens};
 use crate::store::Subject;
 use crate::upstream::Model;
 
+#[derive(Clone)]
 pub struct Caller {
     pub address: IpAddr,
     pub key: Option<Arc<Key>>,

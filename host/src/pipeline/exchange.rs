@@ -28,6 +28,8 @@ pub struct Exchange {
     method: Method,
     uri: Uri,
     began: Instant,
+    /// For a call that the gateway makes itself, the client's request that it serves.
+    parent: Option<Arc<Exchange>>,
     record: Mutex<Record>,
 }
 
@@ -46,6 +48,8 @@ pub struct Record {
     pub cache: Option<&'static str>,
     /// Hints that the provider had no place for.
     pub dropped: Vec<String>,
+    /// How many messages were cut to fit the model.
+    pub truncated: usize,
     /// None if the client left before any reply.
     pub status: Option<StatusCode>,
     pub error: Option<Error>,
@@ -77,6 +81,25 @@ impl Exchange {
             method: head.method.clone(),
             uri: head.uri.clone(),
             began: Instant::now(),
+            parent: None,
+            record: Mutex::default(),
+        })
+    }
+
+    /// For a call that the gateway makes on this request's behalf. It has a record of its own, so
+    /// it leaves the reply's headers alone.
+    pub fn aside(self: &Arc<Self>) -> Arc<Self> {
+        Arc::new(Self {
+            id: self.id.clone(),
+            gateway: self.gateway.clone(),
+            snapshot: self.snapshot.clone(),
+            api: Api::Chat,
+            shape: self.shape,
+            allowed_origin: None,
+            method: self.method.clone(),
+            uri: self.uri.clone(),
+            began: Instant::now(),
+            parent: Some(self.clone()),
             record: Mutex::default(),
         })
     }
@@ -89,6 +112,9 @@ impl Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         let record = self.record.get_mut();
+        if self.parent.is_some() {
+            return;
+        }
         let error = record.error.as_ref();
         macro_rules! log {
             ($level:ident) => {

@@ -8,6 +8,8 @@ mod candidates;
 mod count_tokens;
 mod dispatch;
 mod exchange;
+mod fingerprint;
+pub mod internal;
 mod opaque;
 mod receive;
 mod relay;

@@ -28,9 +28,15 @@ pub struct Piece {
     pub is_last: bool,
 }
 
+impl Piece {
+    pub fn only(events: Bytes) -> Pieces {
+        stream::iter([Ok(Self { events, is_last: true })]).boxed()
+    }
+}
+
 impl Answer {
     pub fn stream_of(events: Bytes) -> Self {
-        Self::Stream(stream::iter([Ok(Piece { events, is_last: true })]).boxed())
+        Self::Stream(Piece::only(events))
     }
 
     /// Keeps the slot for as long as the upstream is at work.

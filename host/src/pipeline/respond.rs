@@ -23,6 +23,7 @@ const MODEL: HeaderName = HeaderName::from_static("x-agentrouter-model");
 const FALLBACK: HeaderName = HeaderName::from_static("x-agentrouter-fallback");
 const CACHE: HeaderName = HeaderName::from_static("x-agentrouter-cache");
 const DROPPED: HeaderName = HeaderName::from_static("x-agentrouter-dropped");
+const TRUNCATED: HeaderName = HeaderName::from_static("x-agentrouter-truncated");
 /// Clients refuse a reply whose headers are too long, and the names come from the request.
 const MAX_DROPPED_BYTES: usize = 1024;
 
@@ -173,6 +174,9 @@ pub fn finish(exchange: &Exchange, outcome: Result<Response>) -> Response {
             if let Some(value) = value {
                 headers.insert(name, text(value));
             }
+        }
+        if record.truncated > 0 {
+            headers.insert(TRUNCATED, record.truncated.into());
         }
         (record.status, record.error) = (Some(status), error);
     });

@@ -16,7 +16,7 @@ pub use pivot::{Pivot, estimate_tokens};
 pub use search::{Pattern, PatternIndex};
 
 use crate::api::Api;
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 use crate::wire::{Document, Node};
 use crate::wit::host::ModelState;
 use crate::wit::translating::Decoded;
@@ -71,6 +71,19 @@ impl Request {
         }
     }
 
+    /// A request whose body the gateway has put together.
+    pub fn composed(
+        head: Parts,
+        body: String,
+        key: Option<Arc<str>>,
+        surroundings: Arc<dyn Surroundings>,
+    ) -> Result<Arc<Self>> {
+        let body = Bytes::from(body);
+        let json = Document::parse(body.clone())
+            .map_err(|why| Error::new(Kind::Refused, format!("The request {}.", why.0)))?;
+        Ok(Arc::new(Self::new(head, body, Some(json), key, surroundings)))
+    }
+
     pub fn path(&self) -> &str {
         self.api.canonical_path().unwrap_or_else(|| self.head.uri.path())
     }
@@ -106,6 +119,13 @@ impl Request {
         *self.streamed.get_or_init(|| {
             self.api.can_stream() && self.field("stream").is_some_and(Node::is_true)
         })
+    }
+
+    /// Whether it reads or changes a conversation or a job that a Responses server holds.
+    pub fn uses_upstream_state(&self) -> bool {
+        let is_set =
+            |name| self.field(name).is_some_and(|value| !matches!(value.raw(), "null" | "false"));
+        self.api == Api::Responses && (is_set("conversation") || is_set("background"))
     }
 
     /// The output limit that the client asked for.

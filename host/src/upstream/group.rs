@@ -1,6 +1,6 @@
 //! A target's models, and the choice among those that can serve.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -13,6 +13,8 @@ pub struct Group {
     pub quoted_name: String,
     /// The enabled ones.
     pub members: Vec<Arc<Model>>,
+    /// Of the settings that shape its answers, for the cache's keys.
+    pub digest: OnceLock<[u8; 32]>,
     strategy: Strategy,
     /// How far each member is behind its share. All workers use the one tally.
     credit: Mutex<Vec<i64>>,
@@ -22,7 +24,14 @@ impl Group {
     pub fn new(name: &str, members: Vec<Arc<Model>>, strategy: Strategy) -> Self {
         let (quoted_name, credit) =
             (serde_json::Value::from(name).to_string(), Mutex::new(vec![0; members.len()]));
-        Self { name: name.to_owned(), quoted_name, members, strategy, credit }
+        Self {
+            name: name.to_owned(),
+            quoted_name,
+            members,
+            digest: OnceLock::new(),
+            strategy,
+            credit,
+        }
     }
 
     /// One of `eligible`, which are positions in `members` and not empty.

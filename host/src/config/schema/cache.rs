@@ -16,7 +16,7 @@ pub struct Cache {
     /// How long a reply is kept.
     #[schemars(range(min = 1, max = YEAR_MS / 1000))]
     pub ttl_seconds: u64,
-    /// The most that the memory cache holds.
+    /// The most that the cache holds.
     #[schemars(range(min = 1, max = TERABYTE_MB))]
     pub max_size_mb: u64,
     /// `shared` lets callers reuse each other's replies.

@@ -1,0 +1,67 @@
+//! What makes two requests the same.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use crate::config::{CacheScope, Secret};
+use crate::pipeline::exchange::Job;
+use crate::pipeline::fingerprint::Fingerprint;
+use crate::store::Digest;
+use crate::upstream::Group;
+
+/// Request headers that adapters pass on, and that can change a model's answer.
+const EFFECTIVE_HEADERS: [&str; 3] = ["anthropic-version", "anthropic-beta", "openai-beta"];
+
+/// Stored history is in the job's request by now, and so is part of the key.
+pub fn of_reply(scope: CacheScope, job: &Job) -> Digest {
+    let (request, target) = (&job.request, &job.route.targets[0]);
+    let mut key = match scope {
+        CacheScope::Shared => Fingerprint::new("shared reply"),
+        CacheScope::Key => Fingerprint::of(&job.caller, "reply"),
+    };
+    for (name, value) in &request.head.headers {
+        if EFFECTIVE_HEADERS.contains(&name.as_str()) {
+            key = key.and(name).and(value);
+        }
+    }
+    key.and(target.digest.get_or_init(|| of_target(target)))
+        .and(request.head.method.as_str())
+        .and(request.path())
+        .and(request.head.uri.query().unwrap_or_default())
+        .and(&request.body)
+        .finish()
+}
+
+/// Requests share a call only if the same models could serve them, so whatever becomes of the
+/// call is an outcome that each could have had alone. Addresses are identities here, because a
+/// call keeps its snapshot alive.
+pub fn of_call(reply: &Digest, job: &Job) -> Digest {
+    let models = job.route.targets.iter().flat_map(|target| &target.members);
+    let allowed = models.filter(|model| job.caller.may_use(model));
+    let rule = job.route.rule.iter().map(|rule| Arc::as_ptr(rule).addr());
+    rule.chain(allowed.map(|model| Arc::as_ptr(model).addr()))
+        .fold(Fingerprint::new("call").and(reply), |key, address| key.and(address.to_le_bytes()))
+        .finish()
+}
+
+/// Leaves out what cannot change an answer, such as weights and timeouts.
+fn of_target(target: &Group) -> Digest {
+    let settings = target.members.iter().map(|model| {
+        let (config, seen) = (&model.config, &model.target);
+        let headers = config.headers.iter().map(|(name, value)| [name, value.expose()]);
+        json!([
+            model.adapter.loaded().digest,
+            config.endpoint,
+            config.api_key.as_ref().map(Secret::expose),
+            headers.collect::<Vec<_>>(),
+            seen.model,
+            seen.options,
+            seen.apis,
+            seen.max_output_tokens,
+            seen.context_window,
+        ])
+    });
+    let start = Fingerprint::new("target").and(&target.name);
+    settings.fold(start, |key, settings| key.and(settings.to_string())).finish()
+}

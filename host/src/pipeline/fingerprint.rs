@@ -1,0 +1,37 @@
+//! Keys for what is stored. They are the same on every gateway, and reveal nothing of their parts.
+
+use sha2::{Digest as _, Sha256};
+
+use super::authenticate::Caller;
+use crate::store::{Digest, Subject};
+
+#[derive(Clone)]
+pub struct Fingerprint(Sha256);
+
+impl Fingerprint {
+    /// `purpose` keeps keys of different kinds apart.
+    pub fn new(purpose: &str) -> Self {
+        Self(Sha256::new()).and(purpose)
+    }
+
+    /// One that no other caller can arrive at. Without a key or token, the address is the caller.
+    pub fn of(caller: &Caller, purpose: &str) -> Self {
+        let start = Self::new(purpose);
+        match caller.identity() {
+            Some(Subject::Key(name)) => start.and("key").and(&*name),
+            Some(Subject::Token(hash)) => start.and("token").and(hash),
+            _ => start.and("address").and(caller.address.to_string()),
+        }
+    }
+
+    pub fn and(mut self, field: impl AsRef<[u8]>) -> Self {
+        // The length keeps one field from running into the next.
+        self.0.update((field.as_ref().len() as u64).to_le_bytes());
+        self.0.update(field);
+        self
+    }
+
+    pub fn finish(self) -> Digest {
+        self.0.finalize().into()
+    }
+}

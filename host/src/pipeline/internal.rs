@@ -1,0 +1,52 @@
+//! The gateway's own questions to a model, asked on a caller's behalf.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use http::Method;
+use serde_json::Value;
+
+use super::authenticate::Caller;
+use super::dispatch::dispatch;
+use super::exchange::{Exchange, Job};
+use super::reply::Answer;
+use crate::api::Api;
+use crate::error::{Error, Kind, Result};
+use crate::request::Request;
+use crate::routing::Route;
+use crate::upstream::Group;
+use crate::wire::Document;
+
+/// Sends `chat`, the body of an unstreamed chat request, to `target` and returns the answer's
+/// text. The caller's permissions bind the call and the caller pays for it, but the reply's
+/// headers say nothing of it. Any number may run at once.
+///
+/// The future is boxed because dispatching can itself ask a question.
+pub fn ask<'a>(
+    exchange: &'a Arc<Exchange>,
+    caller: &'a Caller,
+    target: &'a Arc<Group>,
+    chat: Value,
+) -> BoxFuture<'a, Result<String>> {
+    async move {
+        let (mut head, ()) = http::Request::new(()).into_parts();
+        head.method = Method::POST;
+        head.uri = http::Uri::from_static(Api::Chat.canonical_path().expect("chat has a path"));
+        let request = Request::composed(
+            head,
+            chat.to_string(),
+            caller.key_name(),
+            exchange.snapshot.clone(),
+        )?;
+        let job = Job::new(&exchange.aside(), request, caller.clone(), Route::to(target.clone()));
+        let text = match dispatch(&job).await? {
+            Answer::Whole(reply) => Document::parse(reply).ok().and_then(|reply| {
+                Some(reply.pointer("/choices/0/message/content")?.as_str()?.into_owned())
+            }),
+            _ => None,
+        };
+        text.ok_or_else(|| Error::upstream(Kind::Unavailable, "answered with no text"))
+    }
+    .boxed()
+}
