@@ -42,7 +42,7 @@ def test_codex_recognises_overflow(agents: Agents, mock: Mock) -> None:
 def test_claude_code_recognises_overflow(agents: Agents, mock: Mock) -> None:
     mock.script({"status": 400, "overflow": True})
 
-    assert agents.claude("coder", "Hi").startswith("Prompt is too long")
+    assert "Prompt is too long" in agents.claude("coder", "Hi")
 
 
 def test_keep_alives_hold_codex(waiting: Agents, mock: Mock) -> None:

@@ -70,7 +70,6 @@ def run_mock() -> Iterator[Mock]:
 def turn(text: str, *calls: tuple[str, Json], thought: str = "") -> Json:
     """A model's reply. Each call is a tool's name and its arguments."""
     return {
-        "interleaved": True,
         "answer": {
             "reasoning": [{"text": thought, "signature": "signed"}] if thought else [],
             "text": text,
