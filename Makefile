@@ -5,12 +5,21 @@ VENV := .tools/venv
 PYTHON_READY := $(VENV)/installed
 MODEL := .tools/smollm2.gguf
 TARGET := $(or $(CARGO_TARGET_DIR),target)
-GUESTS := agentrouter-sdk $(addprefix plugin-,$(notdir $(wildcard plugins/*)))
+WITH_VENV := PATH="$(CURDIR)/$(VENV)/bin:$$PATH"
+PLUGINS := .tools/plugins
+NODE_TOOLS := .tools/node
+GUESTS := agentrouter-sdk example-cohere $(addprefix plugin-,$(notdir $(wildcard plugins/*)))
 
 # Debian keeps nginx outside an ordinary user's PATH.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: run test lint bench test-real test-servers test-agents release wasm-target
+# Every plugin folder shares these. The built-in components have filled this target folder already.
+export PLUGIN_TOOLS := $(TOOLS)/plugin-tools
+export PLUGIN_TARGET_DIR := $(abspath $(TARGET))/components
+PLUGIN_SOURCES = $(shell find wit plugin-sdk host/templates host/src/cli/plugin/new.rs examples/plugins scripts/build-plugins \
+	-name bindings -prune -o -name __pycache__ -prune -o -type f ! -name 'plugin.wasm*' -print)
+
+.PHONY: run test lint bench bench-plugins test-real test-servers test-agents test-plugin-memory release wasm-target
 .DELETE_ON_ERROR:
 
 run: release
@@ -19,10 +28,11 @@ run: release
 test: wasm-target $(PYTHON_READY)
 	scripts/require redis-server
 	cargo build --workspace --bins --locked
+	$(MAKE) $(PLUGINS)/built GATEWAY="$(TARGET)/debug/agentrouter"
 	cargo test --workspace --locked
 	AGENTROUTER_BIN="$(TARGET)/debug/agentrouter" $(VENV)/bin/pytest tests/python/sdk
 
-lint: wasm-target $(PYTHON_READY)
+lint: wasm-target $(PYTHON_READY) $(NODE_TOOLS)/installed
 	@cargo fmt --version >/dev/null 2>&1 || rustup component add rustfmt
 	@cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
 	cargo fmt --all --check
@@ -31,6 +41,7 @@ lint: wasm-target $(PYTHON_READY)
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
+	$(WITH_VENV) scripts/lint-plugins $(VENV) $(NODE_TOOLS)
 
 # Options go in ARGS: make bench ARGS=--help
 bench: release
@@ -38,11 +49,18 @@ bench: release
 	cargo build --release --locked -p agentrouter-tests --bin bench
 	"$(TARGET)/release/bench" --nginx "$$(command -v nginx)" $(ARGS)
 
+# The cost of a router's call in each language, and start-up with each.
+bench-plugins: release
+	$(MAKE) $(PLUGINS)/built GATEWAY="$(TARGET)/release/agentrouter"
+	cargo build --release --locked -p agentrouter-tests --bin bench
+	"$(TARGET)/release/bench" --routers $(PLUGINS) $(ARGS)
+
 # Tests the release binary, unless AGENTROUTER_BIN names another.
 REAL_READY := $(PYTHON_READY) $(if $(AGENTROUTER_BIN),,release)
-REAL_BIN := AGENTROUTER_BIN="$(or $(AGENTROUTER_BIN),$(TARGET)/release/agentrouter)"
+REAL_GATEWAY := $(or $(AGENTROUTER_BIN),$(TARGET)/release/agentrouter)
+REAL_BIN := AGENTROUTER_BIN="$(REAL_GATEWAY)"
 
-test-real: test-servers test-agents
+test-real: test-servers test-agents test-plugin-memory
 
 test-servers: .tools/llama.cpp/installed .tools/ollama/installed $(MODEL) $(REAL_READY)
 	$(REAL_BIN) $(VENV)/bin/pytest tests/python/real $(ARGS)
@@ -52,6 +70,12 @@ test-agents: .tools/agents/installed $(REAL_READY)
 	$(if $(AGENTROUTER_BIN),,cargo build --release --locked -p agentrouter-tests --bin mock)
 	$(REAL_BIN) $(VENV)/bin/python scripts/loopback_only.py $(VENV)/bin/pytest tests/python/agents $(ARGS)
 
+# `make test` runs the same test with a tenth of the calls.
+test-plugin-memory: $(REAL_READY)
+	$(MAKE) $(PLUGINS)/built GATEWAY="$(REAL_GATEWAY)"
+	ROUTER_CALLS=1000000 AGENTROUTER_BIN="$(abspath $(REAL_GATEWAY))" \
+		cargo test --workspace --locked --test e2e router_memory -- --nocapture
+
 release: wasm-target
 	cargo build --release --locked
 
@@ -59,6 +83,17 @@ wasm-target:
 	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2
 
 # The stamp is a copy, because a checkout renews the file's date without changing it.
+$(PLUGINS)/built: $(PLUGIN_SOURCES) | $(PYTHON_READY)
+	scripts/require npm
+	scripts/require jsmn
+	$(WITH_VENV) scripts/build-plugins "$(GATEWAY)" $(@D)
+	touch $@
+
+$(NODE_TOOLS)/installed:
+	scripts/require npm
+	npm install --loglevel=error --no-audit --no-fund --prefix $(@D) eslint@10.16.0 @eslint/js@10.0.1 typescript@7.0.2
+	touch $@
+
 $(PYTHON_READY): tests/python/requirements.txt
 	cmp -s $< $@ || scripts/make-venv $(VENV) $<
 	cp $< $@

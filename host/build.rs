@@ -10,7 +10,7 @@ fn main() {
     let host = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").expect("set by cargo"));
     let workspace = host.parent().expect("the host is inside the workspace");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("set by cargo"));
-    for input in ["plugins", "plugin-sdk", "wit", "Cargo.lock"] {
+    for input in ["plugins", "plugin-sdk", "wit", "host/templates", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
 

@@ -11,6 +11,7 @@ mod config;
 mod connections;
 mod demo;
 mod keys;
+mod languages;
 mod logging;
 mod mocks;
 mod rate_limits;

@@ -10,6 +10,7 @@ mod replies;
 mod report;
 mod requests;
 mod rig;
+mod routers;
 mod rows;
 mod statistics;
 mod traffic;
@@ -50,6 +51,9 @@ struct Options {
     /// For a profiler: prints AgentRouter's pid, then holds one row's load for this long.
     #[arg(long, value_name = "SECONDS", value_parser = seconds, requires = "rows")]
     hold: Option<Duration>,
+    /// Measures only routers: router-LANG.wasm in this folder, which `make bench-plugins` builds.
+    #[arg(long, value_name = "FOLDER", conflicts_with = "rows")]
+    routers: Option<PathBuf>,
     /// The benchmark starts itself with these two, to keep the upstream in a process of its own.
     #[arg(long, hide = true, requires = "mock_port")]
     mock: Option<String>,
@@ -94,6 +98,9 @@ async fn main() -> Result<()> {
     }
 
     report::print_method(&rig, &options);
+    if let Some(folder) = &options.routers {
+        return routers::report(&rig, &folder.canonicalize()?, &options).await;
+    }
     if !rows.is_empty() {
         report::print_traffic_heading();
     }

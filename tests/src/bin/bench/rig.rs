@@ -35,7 +35,7 @@ pub struct Server {
     pub process: Process,
     pub load: Arc<Load>,
     pub launched: Instant,
-    address: SocketAddr,
+    pub address: SocketAddr,
 }
 
 impl Rig {
@@ -76,7 +76,7 @@ impl Rig {
         self.start((gateway.command)(self, &route)?, route.listen, load).await
     }
 
-    async fn start(
+    pub async fn start(
         &self,
         command: Command,
         address: SocketAddr,
@@ -94,6 +94,6 @@ impl Rig {
     }
 }
 
-fn free_address() -> Result<SocketAddr> {
+pub fn free_address() -> Result<SocketAddr> {
     Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?)
 }

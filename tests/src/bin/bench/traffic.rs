@@ -10,7 +10,7 @@ use crate::rows::Row;
 use crate::statistics::{median, percentile};
 
 /// Opens the upstream connections and fills the instance pools before anything is counted.
-const WARM_UP: Duration = Duration::from_millis(200);
+pub const WARM_UP: Duration = Duration::from_millis(200);
 
 pub struct Figures {
     pub gateway: &'static str,
@@ -21,8 +21,8 @@ pub struct Figures {
     pub added_p99_millis: f64,
 }
 
-struct Round {
-    cpu_micros: f64,
+pub struct Round {
+    pub cpu_micros: f64,
     requests_per_second: f64,
 }
 
@@ -73,7 +73,7 @@ pub async fn hold(rig: &Rig, row: &Row, duration: Duration) -> Result<()> {
     Ok(())
 }
 
-async fn full_load(server: &Server, duration: Duration) -> Result<Round> {
+pub async fn full_load(server: &Server, duration: Duration) -> Result<Round> {
     let connections = server.load.connect_all().await?;
     let before = server.process.cpu_times()?;
     let start = Instant::now();

@@ -1,0 +1,4 @@
+WORLD := router
+WIT := ../../../wit
+
+include ../../../host/templates/js/both/Makefile

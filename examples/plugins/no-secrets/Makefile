@@ -1,0 +1,4 @@
+WORLD := router
+WIT := ../../../wit
+
+include ../../../host/templates/c/both/Makefile

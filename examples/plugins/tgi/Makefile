@@ -1,0 +1,4 @@
+WORLD := adapter
+WIT := ../../../wit
+
+include ../../../host/templates/python/both/Makefile
