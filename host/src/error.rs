@@ -104,18 +104,25 @@ impl Error {
         Self::new(Kind::Refused, message).with_status(status).with_code(code)
     }
 
+    pub fn no_model_api() -> Self {
+        let message = "This path is of no model API, so only a model of type `http` can serve it.";
+        Self::refused(StatusCode::NOT_FOUND, "unknown_url", message)
+    }
+
     /// An upstream's fault, in the gateway's own words, which are safe to log.
     pub fn upstream(kind: Kind, what: &str) -> Self {
         Self::new(kind, format!("The model's server {what}. Try again shortly.")).with_cause(what)
     }
 
     pub fn plugin(name: &str, fault: impl std::fmt::Display) -> Self {
+        // A fault may quote what the plugin returned, which can be of any length.
+        let fault = fault.to_string();
         Self::new(
             Kind::Plugin,
             format!("The plugin `{name}` failed. The gateway's log has the cause."),
         )
         .with_code("plugin_failed")
-        .with_cause(format!("plugin `{name}`: {fault}"))
+        .with_cause(format!("plugin `{name}`: {fault:.1000}"))
     }
 
     pub fn with_status(mut self, status: StatusCode) -> Self {

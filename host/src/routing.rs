@@ -160,9 +160,6 @@ impl Routing {
             Decision::Matched => {
                 Err(garbage("it matched, but neither it nor the rule names a target"))
             }
-            Decision::Targets(names) if names.is_empty() => {
-                Err(garbage("it chose an empty list of targets"))
-            }
             Decision::Targets(names) => {
                 let chosen = names.iter().map(|name| {
                     self.targets.get(name).cloned().ok_or_else(|| {
@@ -179,12 +176,10 @@ impl Routing {
                     .collect::<Result<_>>()
                     .map(Some)
             }
-            Decision::Refuse(refusal) => match StatusCode::from_u16(refusal.status) {
-                Ok(status) if status.is_client_error() || status.is_server_error() => {
-                    Err(Error::refused(status, "refused_by_plugin", refusal.message))
-                }
-                _ => Err(garbage("it refused with a status that is not an error")),
-            },
+            Decision::Refuse(refusal) => {
+                let status = StatusCode::from_u16(refusal.status).unwrap_or(StatusCode::FORBIDDEN);
+                Err(Error::refused(status, "refused_by_plugin", refusal.message))
+            }
         }
     }
 }

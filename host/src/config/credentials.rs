@@ -42,6 +42,19 @@ impl Config {
 }
 
 impl Model {
+    /// The values that the upstream is sent and that are surely secret.
+    pub fn credentials(&self) -> Vec<String> {
+        // The last word is the token in `Bearer …`.
+        let headers = (self.headers.iter())
+            .filter_map(|(name, value)| Some((name.as_str(), value.expose().rsplit(' ').next()?)));
+        let named = headers.chain(self.query()).filter(|(name, _)| sounds_secret(name));
+        let all =
+            named.map(|(_, value)| value).chain(self.api_key.iter().map(|key| key.expose().trim()));
+        all.filter(|value| value.len() >= SHORTEST_LIKELY_SECRET)
+            .flat_map(|value| [value.into(), percent_decode_str(value).decode_utf8_lossy().into()])
+            .collect()
+    }
+
     pub(super) fn has_credentials(&self) -> bool {
         self.api_key.is_some()
             || !self.headers.is_empty()

@@ -121,6 +121,10 @@ impl Problem {
         Self { focus: Focus::Key, ..self }
     }
 
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
     pub fn is_error(&self) -> bool {
         self.is_error
     }

@@ -1,14 +1,14 @@
 //! Swapping in a changed config or plugin while the gateway serves.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use tokio::sync::Mutex;
 
 use super::{Gateway, Snapshot};
 use crate::config::{Config, Problem, Report, Source, key_path};
+use crate::plugin::Stamp;
 use crate::telemetry::log::Logger;
 
 /// Looking at the files, unlike being told of events, sees through renames, swapped symlinks and
@@ -24,21 +24,7 @@ pub struct Reloader {
     /// What the process was started with.
     initial: Config,
     /// The files of the last attempt, good or bad, as they were then. Held during an attempt.
-    read: Mutex<Vec<Stamped>>,
-}
-
-/// A file with its inode, size and time of change; none if it is missing.
-type Stamped = (PathBuf, Option<(u64, u64, Option<SystemTime>)>);
-
-fn stamp(path: &Path) -> Stamped {
-    (
-        path.to_owned(),
-        path.metadata().ok().map(|file| (file.ino(), file.len(), file.modified().ok())),
-    )
-}
-
-fn stamp_plugins(config: &Config) -> impl Iterator<Item = Stamped> {
-    config.plugins.values().map(|plugin| stamp(&plugin.path))
+    read: Mutex<Vec<Stamp>>,
 }
 
 impl Reloader {
@@ -46,8 +32,8 @@ impl Reloader {
         let (path, initial) = (source.path().to_owned(), gateway.snapshot().config.clone());
         // Compiling at start-up takes long enough for the file to have changed meanwhile.
         let unchanged = Source::read(&path).is_ok_and(|now| now.text() == source.text());
-        let config = if unchanged { stamp(&path) } else { (path.clone(), None) };
-        let read = Mutex::new(stamp_plugins(&initial).chain([config]).collect());
+        let config = if unchanged { Stamp::of(&path) } else { Stamp::missing(&path) };
+        let read = Mutex::new(gateway.snapshot().catalog.files().chain([config]).collect());
         Self { gateway, logger: Arc::downgrade(logger), path, initial, read }
     }
 
@@ -57,7 +43,7 @@ impl Reloader {
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
             let read = self.read.lock().await.clone();
-            let look: Vec<Stamped> = read.iter().map(|(path, _)| stamp(path)).collect();
+            let look: Vec<Stamp> = read.iter().map(|file| Stamp::of(&file.path)).collect();
             if look != read && look == last_look {
                 _ = self.reload().await;
             }
@@ -78,17 +64,14 @@ impl Reloader {
         outcome
     }
 
-    async fn attempt(&self, read: &mut Vec<Stamped>) -> Result<(), Report> {
-        let config_file = stamp(&self.path);
-        read.iter_mut().for_each(|file| *file = stamp(&file.0));
+    async fn attempt(&self, read: &mut Vec<Stamp>) -> Result<(), Report> {
+        let config_file = Stamp::of(&self.path);
+        read.iter_mut().for_each(|file| *file = Stamp::of(&file.path));
         let source = Source::read(&self.path)?;
         let (config, mut problems) = source.load()?;
-        *read = stamp_plugins(&config).chain([config_file]).collect();
-        if config.model_list.is_empty() {
-            let problem = Problem::error(
-                key_path!["model_list"],
-                "the file has no models, as if it were half written",
-            );
+        let plugins = config.plugins.values().map(|plugin| Stamp::of(&plugin.path));
+        *read = plugins.chain([config_file]).collect();
+        if let Some(problem) = unfit_to_swap_in(&self.initial, &config) {
             return Err(source.report(&[problem]));
         }
         let previous = self.gateway.snapshot();
@@ -108,6 +91,23 @@ impl Reloader {
         self.gateway.activate(Arc::new(snapshot));
         Ok(())
     }
+}
+
+/// What is wrong only with a config that replaces a running one.
+fn unfit_to_swap_in(initial: &Config, new: &Config) -> Option<Problem> {
+    if new.model_list.is_empty() {
+        let message = "the file has no models, as if it were half written";
+        return Some(Problem::error(key_path!["model_list"], message));
+    }
+    // The file was checked for its own `host`, but the listener stays where it is.
+    let stays_exposed = !initial.server.ip().is_loopback() && new.server.ip().is_loopback();
+    (stays_exposed && new.keys.is_empty() && !new.server.allow_anonymous).then(|| {
+        let message = format!(
+            "there are no `[[keys]]`, and the gateway listens on {} until it is restarted",
+            initial.server.host
+        );
+        Problem::error(key_path!["server", "host"], message).help("restart it, or add a key")
+    })
 }
 
 fn needing_restart(old: &Config, new: &Config) -> Vec<&'static str> {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use http::StatusCode;
 use ipnet::IpNet;
 
 use crate::api::Api;
@@ -37,7 +36,7 @@ pub struct Snapshot {
     pub cache: Option<Arc<Cache>>,
     pub trusted_proxies: Vec<IpNet>,
     dialects: BTreeMap<&'static str, Dialect>,
-    catalog: Catalog,
+    pub catalog: Catalog,
 }
 
 impl Lasting {
@@ -89,13 +88,7 @@ impl Snapshot {
     }
 
     pub fn dialect(&self, api: Api) -> Result<&Dialect> {
-        api.dialect().and_then(|name| self.dialects.get(name)).ok_or_else(|| {
-            Error::refused(
-                StatusCode::NOT_FOUND,
-                "unknown_url",
-                "This path is of no model API, so only a model of type `http` can serve it.",
-            )
-        })
+        api.dialect().and_then(|name| self.dialects.get(name)).ok_or_else(Error::no_model_api)
     }
 }
 

@@ -10,7 +10,6 @@ use tokio::time::Instant;
 use super::exchange::Job;
 use super::reply::{Answer, Collected};
 use super::{opaque, relay, translate};
-use crate::api::Api;
 use crate::error::{Error, Kind, Result};
 use crate::upstream::{Group, Model, ReplyBody, Slot};
 use crate::wit::adapting::Call;
@@ -44,11 +43,8 @@ impl Attempt {
 
     async fn answer(&self) -> Result<Answer> {
         let (model, request) = (&self.model, &self.job.request);
-        let is_opaque = model.target.speaks(Api::Http.name());
-        if (is_opaque || model.target.speaks(request.api.relayed_as()))
-            && let Some(relayed) = model.adapter.relay(&model.target, request).await?
-        {
-            return match is_opaque {
+        if let Some(relayed) = model.relay(request).await? {
+            return match model.is_opaque() {
                 true => Box::pin(opaque::pass(self, relayed)).await,
                 false => relay::relay(self, relayed).await,
             };

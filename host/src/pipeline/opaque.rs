@@ -3,7 +3,6 @@
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 
 use super::attempt::Attempt;
-use super::relay::edited;
 use super::reply::{Answer, Piece};
 use crate::error::{Kind, Result};
 use crate::request::is_credential;
@@ -16,7 +15,7 @@ pub async fn pass(attempt: &Attempt, Relayed { mut call, edits, .. }: Relayed) -
         call.path.extend([if call.path.contains('?') { "&" } else { "?" }, query]);
     }
     let body =
-        if edits.is_empty() { request.body.clone() } else { edited(attempt, &edits)?.into() };
+        if edits.is_empty() { request.body.clone() } else { model.edited(request, &edits)?.into() };
     // The body has been decompressed.
     let goes_up =
         |(name, _): &(HeaderName, _)| !is_credential(name) && name != header::CONTENT_ENCODING;

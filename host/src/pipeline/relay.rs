@@ -10,12 +10,13 @@ use super::stream::{self, Frames, Progress, Source};
 use crate::api::{Api, Seen, Watcher};
 use crate::error::{Error, Kind, Result};
 use crate::request::Request;
-use crate::wire::{Framer, Node, range_in, splice, write_event};
-use crate::wit::adapting::{Edit, Relayed};
+use crate::wire::{Framer, Node, range_in, write_event};
+use crate::wit::adapting::Relayed;
 
 pub async fn relay(attempt: &Attempt, relayed: Relayed) -> Result<Answer> {
     let (request, Relayed { mut call, edits, failing_reasons }) = (&attempt.job.request, relayed);
-    let (head, mut body) = attempt.post(&mut call, edited(attempt, &edits)?).await?.into_parts();
+    let (head, mut body) =
+        attempt.post(&mut call, attempt.model.edited(request, &edits)?).await?.into_parts();
     let mut watch =
         Watch { attempt: attempt.clone(), watcher: Watcher::new(request.api), failing_reasons };
     if request.streamed() && !has_content_type(&head.headers, "application/json") {
@@ -38,19 +39,6 @@ pub async fn relay(attempt: &Attempt, relayed: Relayed) -> Result<Answer> {
         Ok(json) => Ok(Answer::Whole(Bytes::from(json))),
         Err(trouble) => Err(Box::pin(watch.explain(trouble)).await),
     }
-}
-
-pub fn edited(attempt: &Attempt, edits: &[Edit]) -> Result<String> {
-    let garbage =
-        |why| attempt.model.adapter.garbage(format_args!("its edits do not apply: {why}"));
-    let document = attempt
-        .job
-        .request
-        .json
-        .as_ref()
-        .ok_or_else(|| garbage("the body is not JSON".to_owned()))?;
-    splice(document, edits.iter().map(|edit| (edit.pointer.as_str(), edit.value.as_deref())))
-        .map_err(garbage)
 }
 
 /// How many choices must stop before the reply is whole.

@@ -10,19 +10,15 @@ use super::stream::{self, Frames, Progress, Source};
 use crate::error::{Error, Kind, Result};
 use crate::plugin::{Decoder, Encoder};
 use crate::request::estimate_tokens;
-use crate::wire::Framer;
-use crate::wit::adapting::{Frame, Framing, Translated, Translation};
+use crate::wit::adapting::{Translated, Translation};
 use crate::wit::translating::{Ending, Reply};
 use crate::wit::types::{Event, StopReason, Usage};
 
 pub async fn translate(attempt: &Attempt) -> Result<Answer> {
     let (model, exchange, request) = (&attempt.model, &attempt.job.exchange, &attempt.job.request);
     let pivot = request.pivot().await?;
-    if let Some(why) = &pivot.untranslatable {
-        return Err(Error::new(Kind::Unsupported, why));
-    }
     exchange.note(|record| record.dropped.clone_from(&pivot.dropped));
-    let feed = match model.adapter.translate(&model.target, request, pivot).await? {
+    let feed = match model.translate(request).await? {
         Translation::Answer(events) => Feed::Whole(events),
         Translation::Send(translated) => call(attempt, translated).await?,
     };
@@ -51,18 +47,9 @@ async fn call(attempt: &Attempt, translated: Translated) -> Result<Feed> {
     let (adapter, Translated { mut call, body, framing, state }) =
         (&attempt.model.adapter, translated);
     let (head, mut body) = attempt.post(&mut call, body).await?.into_parts();
-    let framer = match framing {
-        Framing::Ndjson => Framer::lines(),
-        // A server may ignore the request for a stream, or answer it with an error.
-        Framing::Sse if !has_content_type(&head.headers, "application/json") => Framer::events(),
-        Framing::Sse | Framing::Whole => {
-            let body = attempt.read_whole(&mut body).await?;
-            let json = String::from_utf8_lossy(&body);
-            return adapter
-                .decode_reply(&state, json.trim_start_matches('\u{feff}'))
-                .await
-                .map(Feed::Whole);
-        }
+    let Some(framer) = framing.framer(has_content_type(&head.headers, "application/json")) else {
+        let body = attempt.read_whole(&mut body).await?;
+        return attempt.model.decode_reply(&state, &body).await.map(Feed::Whole);
     };
     Ok(Feed::Streamed(Box::new(Frames::new(body, framer)), adapter.begin_stream(&state).await?))
 }
@@ -77,8 +64,7 @@ struct Events {
     attempt: Attempt,
     feed: Feed,
     progress: Progress,
-    /// The adapter's index of each tool call so far.
-    calls: Vec<u32>,
+    has_calls: bool,
     stop: StopReason,
     usage: Option<Usage>,
     content_bytes: usize,
@@ -91,7 +77,7 @@ impl Events {
             attempt: attempt.clone(),
             feed,
             progress: Progress::default(),
-            calls: Vec::new(),
+            has_calls: false,
             stop: StopReason::EndTurn,
             usage: None,
             content_bytes: 0,
@@ -105,17 +91,18 @@ impl Events {
             Feed::Whole(events) => std::mem::take(events),
             Feed::Streamed(frames, decoder) => {
                 frames.fill(&self.attempt, self.progress).await;
-                let owned = std::iter::from_fn(|| {
-                    let frame = frames.framer.next_frame()?;
-                    Some(Frame { event: frame.event.map(Into::into), data: frame.data.into() })
-                });
-                let owned: Vec<Frame> = owned.collect();
-                if owned.is_empty() { Vec::new() } else { decoder.decode(&owned).await? }
+                self.attempt.model.decode_frames(decoder, &mut frames.framer).await?
             }
         };
         content.reserve(events.len());
+        // No more than this was read, so the excess is the adapter's own.
+        let most = self.content_bytes + self.attempt.max_reply_bytes();
         for event in events {
-            content.extend(self.absorb(event)?);
+            let event = self.absorb(event)?;
+            if self.content_bytes > most {
+                return Err(self.attempt.model.adapter.garbage("its events are too large"));
+            }
+            content.extend(event);
         }
         match &mut self.feed {
             Feed::Streamed(frames, _) => frames.is_complete(self.progress).await,
@@ -126,7 +113,6 @@ impl Events {
 
     /// Returns the event if it is content.
     fn absorb(&mut self, mut event: Event) -> Result<Option<Event>> {
-        let garbage = |what: &str| self.attempt.model.adapter.garbage(what);
         let text = match &mut event {
             _ if self.progress.ended => return Ok(None),
             Event::Text(text) | Event::Reasoning(text) => text,
@@ -138,22 +124,13 @@ impl Events {
                 signature
             }
             Event::ToolCall(call) => {
-                if call.name.is_empty() || self.calls.contains(&call.index) {
-                    return Err(garbage("it began a tool call twice, or with no name"));
-                }
-                self.calls.push(std::mem::replace(&mut call.index, self.calls.len() as u32));
+                self.has_calls = true;
                 if call.id.is_empty() {
                     call.id = format!("call_{}", new_id());
                 }
                 &call.name
             }
-            Event::ToolArguments(arguments) => {
-                let position = self.calls.iter().rposition(|index| *index == arguments.index);
-                arguments.index = position
-                    .ok_or_else(|| garbage("it sent arguments before their tool call"))?
-                    as u32;
-                &arguments.text
-            }
+            Event::ToolArguments(arguments) => &arguments.text,
             Event::Usage(usage) => {
                 self.usage = Some(*usage);
                 self.attempt.job.exchange.note(|record| record.usage = self.usage);
@@ -195,9 +172,7 @@ impl Events {
             }
         };
         let reason = match self.stop {
-            StopReason::EndTurn | StopReason::ToolCalls if self.calls.is_empty() => {
-                StopReason::EndTurn
-            }
+            StopReason::EndTurn | StopReason::ToolCalls if !self.has_calls => StopReason::EndTurn,
             StopReason::EndTurn => StopReason::ToolCalls,
             other => other,
         };

@@ -2,22 +2,27 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context, Result, anyhow};
 use futures_util::future::join_all;
 use sha2::{Digest, Sha256};
-use wasmtime::component::InstancePre;
 
-use super::Engine;
-use super::guest::{Guest, Limits};
+use super::engine::Compiled;
+use super::guest::Limits;
+use super::{Engine, Stamp, file};
 use crate::config::{self, Config, Options, Problem, key_path};
 
 const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
 /// The built-ins that are not adapters.
 const SUPPORTING: [&str; 4] = ["conditions", "chat", "responses", "messages"];
 
-/// The built-ins must cope with the largest body that the server accepts.
-const BUILT_IN_LIMITS: Limits = Limits { memory_bytes: 2 << 30, timeout: Duration::from_secs(30) };
+/// The built-ins must cope with the largest body that the server accepts, and with every
+/// pattern in the config.
+const BUILT_IN_LIMITS: Limits =
+    Limits { memory_bytes: 2 << 30, pattern_bytes: usize::MAX, timeout: Duration::from_secs(30) };
 
 /// A compiled component, with its settings.
 #[derive(Clone)]
@@ -26,8 +31,10 @@ pub struct Loaded {
     /// The file's SHA-256, in hex.
     pub digest: String,
     pub options: Options,
+    /// As it was before it was read; none for a built-in.
+    pub file: Option<Stamp>,
+    pub compiled: Arc<Compiled>,
     pub(super) limits: Limits,
-    pub(super) code: InstancePre<Guest>,
     pub(super) engine: Engine,
 }
 
@@ -65,6 +72,14 @@ impl Catalog {
         self.0.get(name)
     }
 
+    pub fn files(&self) -> impl Iterator<Item = Stamp> {
+        self.0.values().filter_map(|loaded| loaded.file.clone())
+    }
+
+    pub fn is_built_in(name: &str) -> bool {
+        built_in(name).is_some()
+    }
+
     pub fn built_in_adapters<'a>() -> impl Iterator<Item = &'a str> {
         BUILT_IN.iter().map(|(name, _)| *name).filter(|name| !SUPPORTING.contains(name))
     }
@@ -84,6 +99,10 @@ fn without_effect(config: &Config, name: &str, plugin: &config::Plugin) -> Optio
     (!used).then(|| unused().help("name it as a rule's `plugin`, or as a model's `model_type`"))
 }
 
+fn built_in(name: &str) -> Option<&'static [u8]> {
+    BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, wasm)| *wasm)
+}
+
 /// None if nothing has that name.
 async fn load(
     engine: &Engine,
@@ -91,58 +110,68 @@ async fn load(
     settings: Option<&config::Plugin>,
     previous: Option<&Catalog>,
 ) -> Result<Option<Loaded>, Box<Problem>> {
+    if settings.is_none() && built_in(name).is_none() {
+        return Ok(None);
+    }
     let problem = |key: &str, message: String| {
         Box::new(Problem::error(key_path!["plugins", name, key], message))
     };
-    let wasm: Cow<'static, [u8]> =
-        match (settings, BUILT_IN.iter().find(|(known, _)| *known == name)) {
-            (Some(config::Plugin { path, .. }), _) => {
-                let read = tokio::fs::read(path).await;
-                read.map_err(|error| {
-                    problem("path", format!("cannot read {}: {error}", path.display()))
-                })?
-                .into()
-            }
-            (None, Some((_, wasm))) => Cow::Borrowed(*wasm),
-            (None, None) => return Ok(None),
-        };
-    let digest = hex::encode(Sha256::digest(&wasm));
-    if settings
-        .and_then(|settings| settings.sha256.as_ref())
-        .is_some_and(|pin| !pin.eq_ignore_ascii_case(&digest))
-    {
+    let unusable = |error: anyhow::Error| problem("path", format!("{error:#}"));
+    let file = settings.map(|settings| Stamp::of(&settings.path));
+    let (path, own_name) = (settings.map(|settings| settings.path.clone()), name.to_owned());
+    let (digest, wasm) =
+        on_own_thread(move || read(&own_name, path.as_deref())).await.map_err(unusable)?;
+    let pin = settings.and_then(|settings| settings.sha256.as_ref());
+    if pin.is_some_and(|pin| *pin != digest) {
         return Err(problem("sha256", format!("the file's SHA-256 is {digest}")));
     }
-    let code = match previous
-        .iter()
-        .flat_map(|previous| previous.0.values())
-        .find(|loaded| loaded.digest == digest)
-    {
-        Some(loaded) => loaded.code.clone(),
+    let mut earlier = previous.iter().flat_map(|previous| previous.0.values());
+    let compiled = match earlier.find(|loaded| loaded.digest == digest) {
+        Some(loaded) => loaded.compiled.clone(),
         None => {
-            let engine = engine.clone();
-            let compiled = tokio::task::spawn_blocking(move || engine.compile(&wasm)).await;
-            let compiled = compiled.unwrap_or_else(|panic| Err(panic.into()));
-            compiled
-                .map_err(|error| problem("path", format!("`{name}` does not load: {error:#}")))?
+            let (engine, digest) = (engine.clone(), digest.clone());
+            let compiled = on_own_thread(move || engine.compile(&digest, &wasm)).await;
+            compiled.with_context(|| format!("`{name}` does not load")).map_err(unusable)?.into()
         }
     };
-    let limits = settings.map_or(BUILT_IN_LIMITS, |settings| Limits {
-        memory_bytes: settings.memory_mb.saturating_mul(1 << 20),
-        timeout: Duration::from_millis(settings.timeout_ms),
+    let limits = settings.map_or(BUILT_IN_LIMITS, |settings| {
+        let memory_bytes = settings.memory_mb.saturating_mul(1 << 20);
+        let timeout = Duration::from_millis(settings.timeout_ms);
+        Limits { memory_bytes, pattern_bytes: memory_bytes, timeout }
     });
     let options = settings.map(|settings| settings.options.clone()).unwrap_or_default();
-    Ok(Some(Loaded {
-        name: name.to_owned(),
-        digest,
-        options,
-        limits,
-        code,
-        engine: engine.clone(),
-    }))
+    let (name, engine) = (name.to_owned(), engine.clone());
+    Ok(Some(Loaded { name, digest, options, file, compiled, limits, engine }))
+}
+
+/// The digest and bytes of a file, or else of a built-in.
+fn read(name: &str, path: Option<&Path>) -> Result<(String, Cow<'static, [u8]>)> {
+    let wasm: Cow<[u8]> = match path {
+        Some(path) => file::read(path)?.into(),
+        None => built_in(name).ok_or_else(|| anyhow!("there is no built-in `{name}`"))?.into(),
+    };
+    Ok((hex::encode(Sha256::digest(&wasm)), wasm))
+}
+
+/// The thread that loads a config also accepts connections.
+async fn on_own_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await?
 }
 
 impl Loaded {
+    /// One component with no config around it: the file in `settings`, or else a built-in.
+    pub async fn alone(
+        engine: &Engine,
+        name: &str,
+        settings: Option<&config::Plugin>,
+    ) -> Result<Self> {
+        let loaded = load(engine, name, settings, None).await;
+        let loaded = loaded.map_err(|problem| anyhow!("{}", problem.message()))?;
+        loaded.with_context(|| format!("there is no built-in `{name}`"))
+    }
+
     pub fn cannot_start(&self, fault: &wasmtime::Error) -> Problem {
         let message = format!("the plugin `{}` cannot start: {}", self.name, fault.root_cause());
         Problem::error(key_path!["plugins", &self.name], message)

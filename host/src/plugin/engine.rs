@@ -6,11 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use anyhow::Result;
-use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
-use wasmtime::{Cache, CacheConfig, Config};
+use anyhow::{Result, anyhow};
+use wasmtime::Config;
+use wasmtime::component::{HasSelf, InstancePre, Linker};
 
+use super::code_cache::CodeCache;
 use super::guest::Guest;
+use super::shape::{Shape, check_header};
 use crate::wit;
 
 /// How long a guest may keep its worker before the other requests get a turn.
@@ -21,7 +23,16 @@ const RESTING_TICK: Duration = Duration::from_millis(200);
 #[derive(Clone)]
 pub struct Engine {
     linker: Arc<Linker<Guest>>,
+    cache: Arc<CodeCache>,
     pub(super) clock: Clock,
+}
+
+/// A component that is ready to be instantiated.
+pub struct Compiled {
+    pub shape: Shape,
+    /// The size of its file.
+    pub bytes: usize,
+    pub(super) code: InstancePre<Guest>,
 }
 
 /// Ticks only while guests are being called, so that an idle gateway sleeps.
@@ -36,23 +47,28 @@ impl Engine {
     pub fn new(data_dir: &Path) -> Result<Self> {
         let mut config = Config::new();
         config.epoch_interruption(true).generate_address_map(false).native_unwind_info(false);
-        let mut cache = CacheConfig::new();
-        cache.with_directory(std::path::absolute(data_dir.join("compiled"))?);
-        match Cache::new(cache) {
-            Ok(cache) => _ = config.cache(Some(cache)),
-            Err(error) => tracing::warn!("plugins will be compiled at every start: {error:#}"),
-        }
         let engine = wasmtime::Engine::new(&config)?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         wit::host::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
-        Ok(Self { linker: Arc::new(linker), clock: Clock::start(&engine)? })
+        let cache = Arc::new(CodeCache::new(data_dir.join("compiled"), &engine));
+        Ok(Self { linker: Arc::new(linker), cache, clock: Clock::start(&engine)? })
     }
 
     /// Takes from milliseconds, when cached, to many seconds: call it off the workers.
-    pub(super) fn compile(&self, wasm: &[u8]) -> Result<InstancePre<Guest>> {
-        let component = Component::new(self.linker.engine(), wasm)?;
-        Ok(self.linker.instantiate_pre(&component)?)
+    pub(super) fn compile(&self, digest: &str, wasm: &[u8]) -> Result<Compiled> {
+        check_header(wasm)?;
+        let component = self.cache.get_or_compile(digest, wasm).map_err(|error| {
+            anyhow!("it is cut short or invalid ({}); build or copy it again", error.root_cause())
+        })?;
+        let shape = Shape::of(&component)?;
+        let code = self.linker.instantiate_pre(&component).map_err(|error| {
+            anyhow!(
+                "it imports what the gateway does not provide ({error:#}); build it with no \
+                 imports but `agentrouter:plugin` and WASI 0.2 without HTTP"
+            )
+        })?;
+        Ok(Compiled { shape, bytes: wasm.len(), code })
     }
 }
 

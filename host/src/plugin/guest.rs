@@ -5,22 +5,28 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use wasmtime::component::ResourceTable;
+use wasmtime::component::{Resource, ResourceTable};
 use wasmtime::{ResourceLimiter, Store, UpdateDeadline};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use super::host_calls::Patterns;
 use super::output::Output;
+use super::patterns::{Patterns, Prepared};
 use super::{Loaded, Target};
 use crate::request::Request;
+use crate::wit::host;
 
 /// Far above what a language runtime needs; each costs host memory outside the guest's limit.
 const MAX_WASI_HANDLES: usize = 1024;
+const MAX_PATTERN_HANDLES: usize = 50_000;
+/// Each reserves gigabytes of address space, however little it uses.
+const MAX_MEMORIES: usize = 8;
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub memory_bytes: usize,
+    /// For the patterns of all the plugin's instances together.
+    pub pattern_bytes: usize,
     /// For each call.
     pub timeout: Duration,
 }
@@ -46,11 +52,31 @@ pub struct Shared {
 pub struct Guest {
     pub scope: Scope,
     pub shared: Arc<Shared>,
-    pub memory: Memory,
+    memory: Memory,
     pub host_wait: Arc<Mutex<HostWait>>,
     /// WASI with no files, sockets or environment, which language runtimes need in order to start.
     wasi: WasiCtx,
     table: ResourceTable,
+    patterns: ResourceTable,
+    patterns_held: usize,
+    pattern_bytes: usize,
+}
+
+/// What an instance has taken and not given back.
+#[derive(Clone, Copy)]
+pub struct Footprint {
+    /// Its own memory, and the host's for its patterns.
+    pub bytes: usize,
+    wasi_handles: usize,
+    pattern_handles: usize,
+}
+
+impl Footprint {
+    /// Whether it has used half the handles that were left when it was new.
+    pub fn leaks_handles(self, new: Self) -> bool {
+        self.wasi_handles > new.wasi_handles.midpoint(MAX_WASI_HANDLES)
+            || self.pattern_handles > new.pattern_handles.midpoint(MAX_PATTERN_HANDLES)
+    }
 }
 
 /// Time in which a call waits for the gateway, which does not count against its limit.
@@ -61,8 +87,8 @@ pub struct HostWait {
 }
 
 /// Counts all of an instance's memories and tables against one limit.
-pub struct Memory {
-    pub used: usize,
+struct Memory {
+    used: usize,
     limit: usize,
 }
 
@@ -76,6 +102,8 @@ impl Guest {
             .max_random_size(MAX_RANDOM_BYTES);
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_WASI_HANDLES);
+        let mut patterns = ResourceTable::new();
+        patterns.set_max_capacity(MAX_PATTERN_HANDLES);
         let guest = Self {
             scope: Scope::default(),
             shared: shared.clone(),
@@ -83,8 +111,11 @@ impl Guest {
             host_wait: Arc::default(),
             wasi: wasi.build(),
             table,
+            patterns,
+            patterns_held: 0,
+            pattern_bytes: 0,
         };
-        let mut store = Store::new(loaded.code.engine(), guest);
+        let mut store = Store::new(loaded.compiled.code.engine(), guest);
         store.limiter(|guest| &mut guest.memory);
         // Lists can alias one another, so a small guest could otherwise return a huge value.
         store.set_hostcall_fuel(loaded.limits.memory_bytes);
@@ -99,6 +130,34 @@ impl Guest {
             Ok(UpdateDeadline::YieldCustom(1, Box::pin(turn)))
         });
         store
+    }
+
+    pub fn footprint(&mut self) -> Footprint {
+        Footprint {
+            bytes: self.memory.used + self.pattern_bytes,
+            wasi_handles: self.table.iter_mut().count(),
+            pattern_handles: self.patterns_held,
+        }
+    }
+
+    pub fn hold(&mut self, prepared: Arc<Prepared>) -> Result<Resource<host::Pattern>, String> {
+        let bytes = prepared.pattern.bytes;
+        let too_many = |_| format!("an instance may hold at most {MAX_PATTERN_HANDLES} patterns");
+        let handle = self.patterns.push(prepared).map_err(too_many)?;
+        self.patterns_held += 1;
+        self.pattern_bytes += bytes;
+        Ok(Resource::new_own(handle.rep()))
+    }
+
+    pub fn held(&self, handle: &Resource<host::Pattern>) -> wasmtime::Result<&Arc<Prepared>> {
+        Ok(self.patterns.get(&Resource::<Arc<Prepared>>::new_borrow(handle.rep()))?)
+    }
+
+    pub fn release(&mut self, handle: &Resource<host::Pattern>) -> wasmtime::Result<()> {
+        let prepared: Arc<Prepared> = self.patterns.delete(Resource::new_own(handle.rep()))?;
+        self.patterns_held -= 1;
+        self.pattern_bytes -= prepared.pattern.bytes;
+        Ok(())
     }
 }
 
@@ -121,6 +180,10 @@ impl Memory {
 }
 
 impl ResourceLimiter for Memory {
+    fn memories(&self) -> usize {
+        MAX_MEMORIES
+    }
+
     fn memory_growing(
         &mut self,
         current: usize,

@@ -1,66 +1,18 @@
 //! The WIT's `host` interface.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use parking_lot::RwLock;
 use tokio::time::Instant;
 use wasmtime::component::Resource;
 use wasmtime::{Result, ensure, format_err};
 
 use super::Target;
 use super::guest::Guest;
+use super::patterns::SEARCHES_BEFORE_INDEX;
 use crate::error::Kind;
-use crate::request::{Pattern, PatternIndex, Pivot, Request};
+use crate::request::{Pattern, Pivot, Request};
 use crate::wire::Node;
 use crate::wit::host::{self, Level, ModelState};
-
-/// Patterns live in the host, outside the guest's memory limit, for as long as their plugin.
-const MAX_PATTERNS: usize = 20_000;
-const MAX_PATTERN_BYTES: usize = 4096;
-/// One pass of the index costs about as much as this many single searches.
-const SEARCHES_BEFORE_INDEX: usize = 16;
-
-/// The patterns of one plugin. Its instances all prepare the same ones, so each is compiled once.
-#[derive(Default)]
-pub struct Patterns(RwLock<Prepared>);
-
-#[derive(Default)]
-struct Prepared {
-    all: Vec<Pattern>,
-    /// By source, and whether it is a regex.
-    positions: HashMap<(String, bool), u32>,
-    index: Option<PatternIndex>,
-}
-
-impl Patterns {
-    fn prepare(&self, source: String, is_regex: bool) -> Result<Resource<host::Pattern>, String> {
-        let key = (source, is_regex);
-        if let Some(known) = self.0.read().positions.get(&key) {
-            return Ok(Resource::new_own(*known));
-        }
-        if key.0.len() > MAX_PATTERN_BYTES {
-            return Err(format!("a pattern may be at most {MAX_PATTERN_BYTES} bytes long"));
-        }
-        let pattern = if is_regex { Pattern::regex(&key.0)? } else { Pattern::literal(&key.0) };
-        let mut prepared = self.0.write();
-        if prepared.all.len() >= MAX_PATTERNS {
-            return Err(format!("a plugin may prepare at most {MAX_PATTERNS} patterns"));
-        }
-        let position = prepared.all.len() as u32;
-        prepared.all.push(pattern);
-        prepared.positions.insert(key, position);
-        Ok(Resource::new_own(position))
-    }
-
-    /// Indexes the patterns prepared so far. Later ones are searched for singly.
-    pub fn build_index(&self) {
-        let mut prepared = self.0.write();
-        if prepared.all.len() > SEARCHES_BEFORE_INDEX {
-            prepared.index = PatternIndex::new(prepared.all.iter());
-        }
-    }
-}
 
 impl Guest {
     fn request(&self) -> Result<&Arc<Request>> {
@@ -76,10 +28,14 @@ impl Guest {
         ensure!(!self.scope.decoding, "a dialect cannot ask for what is read from its own pivot");
         let (request, since) = (self.request()?.clone(), Instant::now());
         self.host_wait.lock().since = Some(since);
-        let fact = request.pivot().await.map(read);
-        let mut wait = self.host_wait.lock();
-        wait.since = None;
-        wait.total += since.elapsed();
+        let pivot = request.pivot().await;
+        {
+            let mut wait = self.host_wait.lock();
+            wait.since = None;
+            wait.total += since.elapsed();
+        }
+        // Reading is the guest's own doing, so it counts against its time.
+        let fact = pivot.map(read);
         match fact {
             Err(error) if error.kind == Kind::Plugin => {
                 Err(format_err!("{}", error.cause.as_deref().unwrap_or_default()))
@@ -96,21 +52,29 @@ impl host::Host for Guest {
     }
 }
 
+type PatternHandle = Resource<host::Pattern>;
+
 impl host::HostPattern for Guest {
-    fn literal(&mut self, text: String) -> Result<Result<Resource<host::Pattern>, String>> {
-        Ok(self.shared.patterns.prepare(text, false))
+    fn literal(&mut self, text: String) -> Result<Result<PatternHandle, String>> {
+        Ok(self.shared.patterns.literal(text).and_then(|prepared| self.hold(prepared)))
     }
 
-    fn regex(&mut self, source: String) -> Result<Result<Resource<host::Pattern>, String>> {
-        Ok(self.shared.patterns.prepare(source, true))
+    async fn regex(&mut self, source: String) -> Result<Result<PatternHandle, String>> {
+        let outcome = self.shared.patterns.regex(source).await?;
+        Ok(outcome.and_then(|prepared| self.hold(prepared)))
     }
 
-    fn is_match(&mut self, pattern: Resource<host::Pattern>, text: String) -> Result<bool> {
-        Ok(self.shared.patterns.0.read().all[pattern.rep() as usize].is_match(text.as_bytes()))
+    async fn is_match(&mut self, pattern: PatternHandle, text: String) -> Result<bool> {
+        let prepared = self.held(&pattern)?;
+        if !prepared.is_slow_on(text.len()) {
+            return Ok(prepared.pattern.is_match(text.as_bytes()));
+        }
+        let prepared = prepared.clone();
+        self.shared.patterns.off_worker(move || prepared.pattern.is_match(text.as_bytes())).await
     }
 
-    fn drop(&mut self, _: Resource<host::Pattern>) -> Result<()> {
-        Ok(())
+    fn drop(&mut self, pattern: PatternHandle) -> Result<()> {
+        self.release(&pattern)
     }
 }
 
@@ -166,23 +130,29 @@ impl host::HostRequest for Guest {
     }
 
     fn body_contains(&mut self, _: RequestHandle, text: String) -> Result<bool> {
-        Ok(self.request()?.body_matches(&Pattern::literal(&text)))
+        let request = self.request()?;
+        // Unescaping never lengthens a string.
+        Ok(text.len() <= request.body.len() && request.body_matches(&Pattern::literal(&text)))
     }
 
-    fn body_matches(&mut self, _: RequestHandle, pattern: Resource<host::Pattern>) -> Result<bool> {
-        let (prepared, position) = (self.shared.patterns.0.read(), pattern.rep() as usize);
+    async fn body_matches(&mut self, _: RequestHandle, pattern: PatternHandle) -> Result<bool> {
         self.scope.searches += 1;
         if self.scope.searches == SEARCHES_BEFORE_INDEX
-            && let Some(index) = &prepared.index
+            && let Some(index) = self.shared.patterns.index()
         {
             self.scope.candidates = Some(index.candidates(self.request()?));
         }
-        let ruled_out = self
-            .scope
-            .candidates
-            .as_ref()
-            .is_some_and(|possible| possible.get(position) == Some(&false));
-        Ok(!ruled_out && self.request()?.body_matches(&prepared.all[position]))
+        let (prepared, request) = (self.held(&pattern)?, self.request()?);
+        if let (Some(possible), Some(position)) = (&self.scope.candidates, prepared.position.get())
+            && !possible[*position]
+        {
+            return Ok(false);
+        }
+        if !prepared.is_slow_on(request.body.len()) {
+            return Ok(request.body_matches(&prepared.pattern));
+        }
+        let (prepared, request) = (prepared.clone(), request.clone());
+        self.shared.patterns.off_worker(move || request.body_matches(&prepared.pattern)).await
     }
 
     async fn text(&mut self, _: RequestHandle) -> Result<Option<String>> {

@@ -1,15 +1,22 @@
 //! Running WASM components: loading them, sandboxing them, and calling each world.
 
 mod catalog;
+mod code_cache;
 mod engine;
+mod file;
 mod guest;
 mod host_calls;
 mod output;
+mod patterns;
 mod pool;
+mod rules;
+mod shape;
 mod target;
 mod worlds;
 
 pub use catalog::{Catalog, Loaded};
 pub use engine::Engine;
+pub use file::Stamp;
+pub use shape::WIT_VERSION;
 pub use target::{Issuer, Signatures, Target};
 pub use worlds::{Adapter, Conditions, Decoder, Dialect, Encoder, Router};

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
-use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
+use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 
 use crate::wit::host::Level;
 
 const LINES_PER_SECOND: u32 = 20;
 const MAX_LINE_BYTES: usize = 2000;
+const MAX_WRITE_BYTES: usize = 4096;
 
 #[derive(Clone)]
 pub struct Output(Arc<Mutex<State>>);
@@ -85,6 +86,9 @@ impl Pollable for Output {
 
 impl OutputStream for Output {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
+        if bytes.len() > MAX_WRITE_BYTES {
+            return Err(StreamError::trap("it wrote more than `check-write` allows"));
+        }
         let mut state = self.0.lock();
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
             state.unfinished.extend_from_slice(piece);
@@ -101,6 +105,6 @@ impl OutputStream for Output {
     }
 
     fn check_write(&mut self) -> StreamResult<usize> {
-        Ok(4096)
+        Ok(MAX_WRITE_BYTES)
     }
 }

@@ -13,9 +13,9 @@ use wasmtime::component::Instance;
 use wasmtime::{Store, format_err};
 
 use super::Loaded;
-use super::guest::{Guest, HostWait, Scope, Shared};
-use super::host_calls::Patterns;
+use super::guest::{Footprint, Guest, HostWait, Scope, Shared};
 use super::output::Output;
+use super::patterns::Patterns;
 use crate::error::{Error, Result};
 
 /// Enough for a worker's streams to come and go without making new instances.
@@ -53,7 +53,7 @@ struct Running<W> {
     store: Store<Guest>,
     exports: W,
     host_wait: Arc<Mutex<HostWait>>,
-    initial_memory: usize,
+    when_new: Footprint,
 }
 
 /// The sole use of one instance. It goes back to the pool unless a call failed or was cancelled.
@@ -76,11 +76,13 @@ pub(super) use call;
 impl<W: World> Pool<W> {
     /// Starts a first instance, so that a plugin which cannot run is found at load.
     pub async fn start(loaded: &Loaded, setup: W::Setup) -> wasmtime::Result<Arc<Self>> {
-        let shared =
-            Arc::new(Shared { output: Output::new(&loaded.name), patterns: Patterns::default() });
+        let patterns = Patterns::new(loaded.limits.pattern_bytes);
+        let shared = Arc::new(Shared { output: Output::new(&loaded.name), patterns });
         let pool = Self { loaded: loaded.clone(), setup, shared, idle: ThreadLocal::new() };
-        pool.instantiate().await?;
-        pool.shared.patterns.build_index();
+        let first =
+            pool.instantiate().await.map_err(|fault| loaded.compiled.shape.explain(fault))?;
+        pool.shared.patterns.build_index().await?;
+        drop(first);
         Ok(Arc::new(pool))
     }
 
@@ -98,18 +100,13 @@ impl<W: World> Pool<W> {
         let host_wait = store.data().host_wait.clone();
         let limit = self.start_timing(&mut store, &host_wait);
         let starting = async {
-            let instance = self.loaded.code.instantiate_async(&mut store).await?;
+            let instance = self.loaded.compiled.code.instantiate_async(&mut store).await?;
             let exports = W::bind(&mut store, &instance)?;
             exports.set_up(&mut store, &self.setup).await?;
             Ok(exports)
         };
         let exports = limit.bound(starting).await?;
-        Ok(Box::new(Running {
-            initial_memory: store.data().memory.used,
-            store,
-            exports,
-            host_wait,
-        }))
+        Ok(Box::new(Running { when_new: store.data_mut().footprint(), store, exports, host_wait }))
     }
 
     fn start_timing<'a>(
@@ -139,6 +136,10 @@ impl<W: World> Lease<W> {
         (exports, store, limit)
     }
 
+    pub(super) fn plugin(&self) -> &str {
+        &self.pool.loaded.name
+    }
+
     pub(super) fn leave<T>(&mut self, outcome: wasmtime::Result<T>) -> Result<T> {
         let value = outcome.map_err(|fault| self.pool.fault(&fault))?;
         self.in_call = false;
@@ -151,10 +152,14 @@ impl<W: World> Lease<W> {
 
 impl<W: World> Drop for Lease<W> {
     fn drop(&mut self) {
-        let Some(running) = self.running.take().filter(|_| !self.in_call) else { return };
-        let growth = running.store.data().memory.used - running.initial_memory;
+        let Some(mut running) = self.running.take().filter(|_| !self.in_call) else { return };
+        let (now, new) = (running.store.data_mut().footprint(), running.when_new);
+        if now.leaks_handles(new) {
+            return;
+        }
+        let growth = now.bytes.saturating_sub(new.bytes);
         // Well short of the limit, so that a slow leak never fails a request.
-        let headroom = (self.pool.loaded.limits.memory_bytes - running.initial_memory) / 2;
+        let headroom = self.pool.loaded.limits.memory_bytes.saturating_sub(new.bytes) / 2;
         let mut idle = self.pool.idle.get_or_default().lock();
         let room = if growth > ORDINARY_GROWTH_BYTES { MAX_IDLE_GROWN } else { MAX_IDLE };
         if growth <= MAX_GROWTH_BYTES.min(headroom) && idle.len() < room {

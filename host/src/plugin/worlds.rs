@@ -8,6 +8,8 @@ use wasmtime::component::{Instance, Resource};
 
 use super::guest::{Guest, Scope};
 use super::pool::{Lease, Pool, World, call};
+use super::rules::{self, EventOrder};
+use super::shape::NotOfWorld;
 use super::{Loaded, Target};
 use crate::error::{Error, Result};
 use crate::request::{Pivot, Request};
@@ -28,7 +30,7 @@ fn scope(request: Option<&Arc<Request>>, target: Option<&Arc<Target>>) -> Scope 
 }
 
 fn not_a(world: &'static str) -> impl FnOnce(wasmtime::Error) -> wasmtime::Error {
-    move |error| wasmtime::format_err!("it is not a component of the `{world}` world: {error}")
+    move |error| NotOfWorld { world, detail: format!("{error:#}") }.into()
 }
 
 #[derive(Clone)]
@@ -61,7 +63,10 @@ impl Router {
 
     pub async fn route(&self, request: &Arc<Request>) -> Result<Decision> {
         let mut lease = self.0.lease().await?;
-        call!(lease, scope(Some(request), None), agentrouter_plugin_routing().call_route(handle()))
+        let scope = scope(Some(request), None);
+        let mut decision = call!(lease, scope, agentrouter_plugin_routing().call_route(handle()))?;
+        rules::check_decision(&mut decision).map_err(|what| Error::plugin(self.name(), what))?;
+        Ok(decision)
     }
 }
 
@@ -136,7 +141,7 @@ impl Conditions {
 pub struct Adapter(Arc<Pool<adapter::Adapter>>);
 
 /// An adapter's instance, reading one stream.
-pub struct Decoder(Lease<adapter::Adapter>);
+pub struct Decoder(Lease<adapter::Adapter>, EventOrder);
 
 impl World for adapter::Adapter {
     type Setup = ();
@@ -160,6 +165,13 @@ impl Adapter {
         Error::plugin(&self.0.loaded.name, what)
     }
 
+    fn refusal(&self, mut failure: Failure) -> Error {
+        match rules::check_refusal(&mut failure) {
+            Ok(()) => failure.into(),
+            Err(what) => self.garbage(what),
+        }
+    }
+
     pub async fn describe(
         &self,
         target: &Arc<Target>,
@@ -179,7 +191,11 @@ impl Adapter {
     ) -> Result<Option<Relayed>> {
         let mut lease = self.0.lease().await?;
         let scope = scope(Some(request), Some(target));
-        Ok(call!(lease, scope, agentrouter_plugin_adapting().call_relay(handle(), handle()))??)
+        let outcome =
+            call!(lease, scope, agentrouter_plugin_adapting().call_relay(handle(), handle()))?;
+        let mut relayed = outcome.map_err(|failure| self.refusal(failure))?;
+        relayed.iter_mut().try_for_each(rules::check_relayed).map_err(|what| self.garbage(what))?;
+        Ok(relayed)
     }
 
     pub async fn translate(
@@ -190,37 +206,49 @@ impl Adapter {
     ) -> Result<Translation> {
         let mut lease = self.0.lease().await?;
         let (scope, json) = (scope(Some(request), Some(target)), pivot.document.root().raw());
-        Ok(call!(
+        let outcome = call!(
             lease,
             scope,
             agentrouter_plugin_adapting().call_translate(handle(), handle(), pivot.operation, json)
-        )??)
+        )?;
+        let mut translation = outcome.map_err(|failure| self.refusal(failure))?;
+        let verdict = match &mut translation {
+            Translation::Send(translated) => rules::check_call(&mut translated.call),
+            Translation::Answer(events) => rules::check_answer(events),
+        };
+        verdict.map(|()| translation).map_err(|what| self.garbage(what))
     }
 
     pub async fn decode_reply(&self, state: &str, body: &str) -> Result<Vec<Event>> {
-        let mut lease = self.0.lease().await?;
-        call!(lease, Scope::default(), agentrouter_plugin_adapting().call_decode_reply(state, body))
+        let (mut lease, scope) = (self.0.lease().await?, Scope::default());
+        let mut events =
+            call!(lease, scope, agentrouter_plugin_adapting().call_decode_reply(state, body))?;
+        EventOrder::default().check(&mut events).map_err(|what| self.garbage(what))?;
+        Ok(events)
     }
 
     pub async fn decode_error(&self, status: u16, body: &str) -> Result<Failure> {
-        let mut lease = self.0.lease().await?;
-        call!(
-            lease,
-            Scope::default(),
-            agentrouter_plugin_adapting().call_decode_error(status, body)
-        )
+        let (mut lease, scope) = (self.0.lease().await?, Scope::default());
+        let mut failure =
+            call!(lease, scope, agentrouter_plugin_adapting().call_decode_error(status, body))?;
+        rules::shorten(&mut failure);
+        Ok(failure)
     }
 
     pub async fn begin_stream(&self, state: &str) -> Result<Decoder> {
         let mut lease = self.0.lease().await?;
         call!(lease, Scope::default(), agentrouter_plugin_adapting().call_begin_stream(state))?;
-        Ok(Decoder(lease))
+        Ok(Decoder(lease, EventOrder::default()))
     }
 }
 
 impl Decoder {
     pub async fn decode(&mut self, frames: &[Frame]) -> Result<Vec<Event>> {
-        call!(self.0, Scope::default(), agentrouter_plugin_adapting().call_decode_frames(frames))
+        let (Self(lease, order), scope) = (self, Scope::default());
+        let mut events =
+            call!(lease, scope, agentrouter_plugin_adapting().call_decode_frames(frames))?;
+        order.check(&mut events).map_err(|what| Error::plugin(lease.plugin(), what))?;
+        Ok(events)
     }
 }
 

@@ -6,6 +6,7 @@ use aho_corasick::AhoCorasick;
 use memchr::memmem::{self, Finder};
 use regex::bytes::{Regex, RegexBuilder};
 use regex_syntax::hir::literal::{ExtractKind, Extractor};
+use regex_syntax::hir::{Hir, HirKind};
 
 use super::Request;
 use crate::wire::{string_literals, unescape};
@@ -14,8 +15,18 @@ use crate::wire::{string_literals, unescape};
 const BETWEEN_STRINGS: u8 = 0xff;
 /// Checking needles one by one beats unescaping the body only while they are few.
 const MAX_PREFILTER_NEEDLES: usize = 8;
+/// Limits on a regex's automaton and on its search cache. The library does not tell a regex's
+/// size, so it is taken to be that of the first class that it fits.
+const SIZE_CLASSES: [(usize, usize); 4] =
+    [(32 << 10, 128 << 10), (128 << 10, 512 << 10), (1 << 20, 2 << 20), (10 << 20, 2 << 20)];
+/// About what a needle's byte takes in an index.
+const BYTES_PER_INDEXED_BYTE: usize = 32;
 
 pub struct Pattern {
+    /// An upper estimate of its memory, with one thread's search cache.
+    pub bytes: usize,
+    /// The most work that one byte of text can cause.
+    pub steps_per_byte: usize,
     /// None for a literal, which is its own only needle.
     regex: Option<Regex>,
     /// Every match contains one of these; none if that cannot be said.
@@ -30,11 +41,7 @@ impl Pattern {
     }
 
     pub fn regex(source: &str) -> Result<Self, String> {
-        let regex = RegexBuilder::new(source)
-            .multi_line(true)
-            .crlf(true)
-            .build()
-            .map_err(|error| error.to_string())?;
+        let (regex, regex_bytes) = compile(source).map_err(|error| error.to_string())?;
         let syntax = regex_syntax::parse(source).map_err(|error| error.to_string())?;
         let ends = [ExtractKind::Prefix, ExtractKind::Suffix]
             .map(|end| Extractor::new().kind(end).extract(&syntax));
@@ -45,15 +52,19 @@ impl Pattern {
         let needles = best
             .and_then(|end| end.literals())
             .map(|all| all.iter().map(|one| one.as_bytes()).collect());
-        Ok(Self::new(Some(regex), needles))
+        let pattern = Self::new(Some(regex), needles);
+        let steps_per_byte = positions(&syntax).max(1);
+        Ok(Self { bytes: pattern.bytes + regex_bytes, steps_per_byte, ..pattern })
     }
 
     fn new(regex: Option<Regex>, needles: Option<Vec<&[u8]>>) -> Self {
         let is_plain = |byte: &u8| matches!(byte, b' '..=b'~') && !b"\"\\/".contains(byte);
         let plain = needles.iter().flatten().all(|needle| needle.iter().all(is_plain));
+        let size = |needle: &&[u8]| size_of::<Finder>() + needle.len() * BYTES_PER_INDEXED_BYTE;
+        let bytes = size_of::<Self>() + needles.iter().flatten().map(size).sum::<usize>();
         let needles = needles
             .map(|all| all.into_iter().map(|needle| Finder::new(needle).into_owned()).collect());
-        Self { regex, needles, plain }
+        Self { bytes, steps_per_byte: 1, regex, needles, plain }
     }
 
     pub fn is_match(&self, text: &[u8]) -> bool {
@@ -62,6 +73,32 @@ impl Pattern {
 
     fn has_needle(&self, text: &[u8]) -> bool {
         self.needles.iter().flatten().any(|needle| needle.find(text).is_some())
+    }
+}
+
+fn compile(source: &str) -> Result<(Regex, usize), regex::Error> {
+    let mut builder = RegexBuilder::new(source);
+    builder.multi_line(true).crlf(true);
+    let mut too_big = regex::Error::CompiledTooBig(0);
+    for (automaton, cache) in SIZE_CLASSES {
+        match builder.size_limit(automaton).dfa_size_limit(cache).build() {
+            Err(error @ regex::Error::CompiledTooBig(_)) => too_big = error,
+            // One automaton runs forwards and one backwards.
+            outcome => return outcome.map(|regex| (regex, 2 * automaton + cache)),
+        }
+    }
+    Err(too_big)
+}
+
+/// The places in a regex where a search can stand at once.
+fn positions(syntax: &Hir) -> usize {
+    let within = syntax.kind().subs().iter().map(positions).fold(0, usize::saturating_add);
+    match syntax.kind() {
+        HirKind::Literal(literal) => literal.0.len(),
+        HirKind::Repetition(times) => {
+            within.saturating_mul(times.max.unwrap_or(times.min).max(1) as usize)
+        }
+        _ => within.max(1),
     }
 }
 
@@ -96,7 +133,11 @@ impl PatternIndex {
     pub fn candidates(&self, request: &Request) -> Vec<bool> {
         let mut possible = self.unfiltered.clone();
         for text in request.haystacks(self.plain) {
-            for found in self.needles.find_overlapping_iter(text) {
+            for (count, found) in self.needles.find_overlapping_iter(text).enumerate() {
+                // Needles inside one another could make this quadratic.
+                if count > text.len() {
+                    return vec![true; possible.len()];
+                }
                 possible[self.owners[found.pattern()]] = true;
             }
         }

@@ -1,5 +1,6 @@
 //! The models behind the gateway: connections to them, their health and capacity, and groups.
 
+mod adapting;
 mod client;
 mod connect;
 mod group;

@@ -28,6 +28,9 @@ pub struct Model {
     pub live: Arc<Live>,
     /// The longest silence.
     pub timeout: Duration,
+    /// What to take out of replies before the adapter reads them. None for a built-in, so that
+    /// a placeholder key such as `not-needed` is not cut out of the model's own words.
+    pub(super) concealed: Option<Scrubber>,
     /// None for an adapter that answers by itself.
     upstream: Option<Upstream>,
 }
@@ -134,11 +137,35 @@ impl Model {
         };
         let timeout =
             Duration::from_millis(config.timeout_ms.unwrap_or(whole.server.read_timeout_ms));
-        Ok(Self { config: config.clone(), adapter, target, description, live, timeout, upstream })
+        let concealed =
+            adapter.loaded().file.as_ref().map(|_| Scrubber::new(&config.credentials()));
+        Ok(Self {
+            config: config.clone(),
+            concealed,
+            adapter,
+            target,
+            description,
+            live,
+            timeout,
+            upstream,
+        })
     }
 
     pub fn name(&self) -> &str {
         &self.config.name
+    }
+
+    fn upstream(&self) -> Result<&Upstream> {
+        let none = || self.adapter.garbage("it made a call, but takes no endpoint");
+        self.upstream.as_ref().ok_or_else(none)
+    }
+
+    /// The path and headers of an adapter's call, with the credential in its place.
+    pub fn address(&self, call: &Call) -> Result<(PathAndQuery, Vec<(HeaderName, HeaderValue)>)> {
+        let (upstream, garbage) = (self.upstream()?, |what| self.adapter.garbage(what));
+        let path = upstream.path(&call.path).ok_or_else(|| garbage("its path is not a path"))?;
+        let headers = upstream.call_headers(call);
+        Ok((path, headers.ok_or_else(|| garbage("it set an invalid or reserved header"))?))
     }
 
     /// Makes an adapter's call. Its headers go over `base`, and the config's over both.
@@ -149,16 +176,7 @@ impl Model {
         base: &[(HeaderName, HeaderValue)],
         body: Bytes,
     ) -> Result<Response<ReplyBody>> {
-        let upstream = self
-            .upstream
-            .as_ref()
-            .ok_or_else(|| self.adapter.garbage("it made a call, but takes no endpoint"))?;
-        let path = upstream
-            .path(&call.path)
-            .ok_or_else(|| self.adapter.garbage("its path is not a path"))?;
-        let own = upstream
-            .call_headers(call)
-            .ok_or_else(|| self.adapter.garbage("it set an invalid or reserved header"))?;
+        let (upstream, (path, own)) = (self.upstream()?, self.address(call)?);
         let headers = || {
             let mut headers =
                 HeaderMap::with_capacity(base.len() + own.len() + upstream.headers.len() + 3);
@@ -202,7 +220,7 @@ impl Model {
         });
         let text =
             self.upstream.as_ref().map_or(text.into(), |upstream| upstream.secrets.scrub(text));
-        ADDRESS.replace_all(&text, HIDDEN).into_owned()
+        ADDRESS.replace_all(&self.conceal(&text), HIDDEN).into_owned()
     }
 }
 

@@ -1,0 +1,84 @@
+//! Compiled components on disk. Unlike those of wasmtime's own cache, the entries carry a
+//! checksum: they are machine code, so a damaged one must never run.
+
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Result, ensure};
+use wasmtime::component::Component;
+
+/// The entries used longest ago go first.
+const MAX_TOTAL_BYTES: u64 = 512 << 20;
+/// The flag of a zstd frame's fifth byte which says that a checksum ends it.
+const HAS_CHECKSUM: u8 = 0b100;
+
+pub struct CodeCache {
+    folder: PathBuf,
+    engine: wasmtime::Engine,
+    /// Stands for wasmtime's version, its settings and the CPU.
+    compiler: u64,
+}
+
+impl CodeCache {
+    pub fn new(folder: PathBuf, engine: &wasmtime::Engine) -> Self {
+        let mut hasher = DefaultHasher::new();
+        engine.precompile_compatibility_hash().hash(&mut hasher);
+        Self { folder, engine: engine.clone(), compiler: hasher.finish() }
+    }
+
+    pub fn get_or_compile(&self, digest: &str, wasm: &[u8]) -> wasmtime::Result<Component> {
+        let entry = self.folder.join(format!("{digest}-{:016x}.zst", self.compiler));
+        if let Ok(component) = self.read(&entry) {
+            return Ok(component);
+        }
+        tracing::debug!(digest, "compiling a component");
+        let component = Component::new(&self.engine, wasm)?;
+        if let Err(error) = self.write(&entry, &component).and_then(|()| self.prune()) {
+            let folder = self.folder.display();
+            tracing::warn!("cannot keep compiled plugins in {folder}: {error:#}");
+        }
+        Ok(component)
+    }
+
+    fn read(&self, entry: &Path) -> Result<Component> {
+        let packed = fs::read(entry)?;
+        ensure!(packed.get(4).is_some_and(|flags| flags & HAS_CHECKSUM != 0), "no checksum");
+        let code = zstd::decode_all(packed.as_slice())?;
+        // SAFETY: the checksum shows that these are the bytes which `write` had from wasmtime.
+        // Whoever can write to the data folder is trusted as the gateway's own user is.
+        let component = unsafe { Component::deserialize(&self.engine, code) }?;
+        _ = File::open(entry).and_then(|file| file.set_modified(SystemTime::now()));
+        Ok(component)
+    }
+
+    /// Gateways may share the folder, so an entry appears whole or not at all.
+    fn write(&self, entry: &Path, component: &Component) -> Result<()> {
+        fs::create_dir_all(&self.folder)?;
+        let unfinished = entry.with_extension(format!("{:x}.zst", fastrand::u64(..)));
+        let mut encoder = zstd::Encoder::new(File::create_new(&unfinished)?, 1)?;
+        encoder.include_checksum(true)?;
+        encoder.write_all(&component.serialize()?)?;
+        encoder.finish()?;
+        Ok(fs::rename(unfinished, entry)?)
+    }
+
+    fn prune(&self) -> Result<()> {
+        let paths = fs::read_dir(&self.folder)?.flatten().map(|entry| entry.path());
+        let mut entries: Vec<_> = paths
+            .filter(|path| path.extension().is_some_and(|extension| extension == "zst"))
+            .filter_map(|path| Some((path.metadata().ok()?, path)))
+            .collect();
+        entries.sort_by_key(|(file, _)| std::cmp::Reverse(file.modified().ok()));
+        let mut total = 0;
+        for (file, path) in entries {
+            total += file.len();
+            if total > MAX_TOTAL_BYTES {
+                _ = fs::remove_file(path);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,40 @@
+//! A plugin's file: reading it, and telling when it has changed.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+/// Ten times a component that embeds a whole language runtime.
+const MAX_FILE_MB: u64 = 256;
+
+/// A path, and what its file looked like at one moment.
+#[derive(Clone, PartialEq)]
+pub struct Stamp {
+    pub path: PathBuf,
+    /// Device, inode, size and the inode's time of change, which unlike the time of modification
+    /// no copying tool can set back. None if the file is missing.
+    look: Option<(u64, u64, u64, i64, i64)>,
+}
+
+impl Stamp {
+    pub fn of(path: &Path) -> Self {
+        let file = path.metadata().ok();
+        let look =
+            file.map(|file| (file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
+        Self { path: path.to_owned(), look }
+    }
+
+    pub fn missing(path: &Path) -> Self {
+        Self { path: path.to_owned(), look: None }
+    }
+}
+
+pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
+    let unreadable = || format!("cannot read {}", path.display());
+    let file = path.metadata().with_context(unreadable)?;
+    // A pipe or a device might never end.
+    ensure!(file.is_file(), "{} is not a file; name the built `.wasm`", path.display());
+    ensure!(file.len() <= MAX_FILE_MB << 20, "{} is over {MAX_FILE_MB} MB", path.display());
+    std::fs::read(path).with_context(unreadable)
+}

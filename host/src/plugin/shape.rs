@@ -1,0 +1,126 @@
+//! What a component imports and exports, and what to tell its author when that does not fit.
+
+use std::fmt;
+
+use anyhow::{Result, bail, ensure};
+use wasmtime::component::Component;
+
+/// The version of the package in `wit/`.
+pub const WIT_VERSION: &str = "0.1.0";
+const PACKAGE: &str = "agentrouter:plugin/";
+/// Each world, by the interface that it exports.
+const WORLDS: [(&str, &str); 5] = [
+    ("routing", "router"),
+    ("adapting", "adapter"),
+    ("translating", "dialect"),
+    ("evaluating", "conditions"),
+    ("selecting", "selector"),
+];
+
+pub struct Shape {
+    /// Never empty.
+    pub worlds: Vec<String>,
+    pub wit_version: String,
+    pub imports: Vec<String>,
+}
+
+/// A component's exports are not those of the world that it is used as.
+#[derive(Debug)]
+pub(super) struct NotOfWorld {
+    pub world: &'static str,
+    pub detail: String,
+}
+
+/// Tells a component from what is often mistaken for one.
+pub(super) fn check_header(wasm: &[u8]) -> Result<()> {
+    match wasm {
+        [0, b'a', b's', b'm', _, _, 0, 0, ..] => bail!(
+            "it is a core WASM module, not a component; build it for `wasm32-wasip2`, or wrap it \
+             with `wasm-tools component new`"
+        ),
+        [0, b'a', b's', b'm', ..] => Ok(()),
+        [] => bail!("the file is empty; build or copy it again"),
+        _ => bail!("it is not WebAssembly; name the built `.wasm` file, not its source"),
+    }
+}
+
+impl Shape {
+    pub(super) fn of(component: &Component) -> Result<Self> {
+        let (declared, engine) = (component.component_type(), component.engine());
+        let imports: Vec<String> = declared.imports(engine).map(|(name, _)| name.into()).collect();
+        let exports: Vec<_> = declared.exports(engine).filter_map(|(name, _)| ours(name)).collect();
+        let Some((_, wit_version)) = exports.first() else {
+            bail!(
+                "it exports no world of `agentrouter:plugin`; if the file is whole, build it \
+                 against the WIT that `agentrouter plugin new` writes"
+            );
+        };
+        let imported = imports.iter().filter_map(|name| ours(name));
+        imported.chain(exports.iter().copied()).try_for_each(|(_, used)| check_version(used))?;
+        let world = |(interface, _): &(&str, &str)| {
+            let known = WORLDS.iter().find(|(exported, _)| exported == interface);
+            known.map_or(*interface, |(_, world)| *world).to_owned()
+        };
+        let worlds = exports.iter().map(world).collect();
+        Ok(Self { worlds, wit_version: (*wit_version).to_owned(), imports })
+    }
+
+    /// Says more of a fault at start, if it is one of shape.
+    pub(super) fn explain(&self, fault: wasmtime::Error) -> wasmtime::Error {
+        let Some(NotOfWorld { world, detail }) = fault.downcast_ref() else { return fault };
+        match self.worlds.iter().any(|own| own == world) {
+            true => wasmtime::format_err!(
+                "its exports differ from the `{world}` world ({detail}); rebuild it against the \
+                 unedited WIT {WIT_VERSION}"
+            ),
+            false => wasmtime::format_err!(
+                "its world is `{}`, but it is used as `{world}`; name another file, or rebuild it \
+                 for that world",
+                self.worlds.join("` and `")
+            ),
+        }
+    }
+}
+
+/// The interface and version in a name of our package.
+fn ours(name: &str) -> Option<(&str, &str)> {
+    let rest = name.strip_prefix(PACKAGE)?;
+    Some(rest.split_once('@').unwrap_or((rest, "without a version")))
+}
+
+fn check_version(used: &str) -> Result<()> {
+    let numbers = |version: &str| -> Vec<u64> {
+        version.split('.').map_while(|number| number.parse().ok()).collect()
+    };
+    let (theirs, own) = (numbers(used), numbers(WIT_VERSION));
+    ensure!(
+        theirs <= own,
+        "it is built against WIT {used}, which is newer than this gateway's {WIT_VERSION}; \
+         upgrade agentrouter, or rebuild it against {WIT_VERSION}"
+    );
+    ensure!(
+        theirs.starts_with(&own[..2]),
+        "it is built against WIT {used}, which this gateway does not serve; rebuild it against \
+         {WIT_VERSION}"
+    );
+    Ok(())
+}
+
+impl fmt::Display for NotOfWorld {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "it is not of the `{}` world: {}", self.world, self.detail)
+    }
+}
+
+impl std::error::Error for NotOfWorld {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_version_is_that_of_the_wit() {
+        let package = format!("package agentrouter:plugin@{WIT_VERSION};");
+        assert!(include_str!("../../../wit/plugin.wit").contains(&package));
+    }
+}

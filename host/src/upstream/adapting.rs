@@ -1,0 +1,97 @@
+//! What a model's adapter is asked about a request and its reply, with no network. The pipeline
+//! and `plugin test` both go through here.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::Model;
+use crate::api::Api;
+use crate::error::{Error, Kind, Result};
+use crate::plugin::Decoder;
+use crate::request::Request;
+use crate::wire::{Framer, splice, string_literals, unescape};
+use crate::wit::adapting::{Edit, Frame, Framing, Relayed, Translation};
+use crate::wit::types::Event;
+
+impl Model {
+    /// A plain HTTP service, whose replies are passed on unread.
+    pub fn is_opaque(&self) -> bool {
+        self.target.speaks(Api::Http.name())
+    }
+
+    /// None if the request must be translated.
+    pub async fn relay(&self, request: &Arc<Request>) -> Result<Option<Relayed>> {
+        match self.is_opaque() || self.target.speaks(request.api.relayed_as()) {
+            true => self.adapter.relay(&self.target, request).await,
+            false => Ok(None),
+        }
+    }
+
+    /// The client's body with a relay's edits.
+    pub fn edited(&self, request: &Request, edits: &[Edit]) -> Result<String> {
+        let garbage = |why| self.adapter.garbage(format_args!("its edits do not apply: {why}"));
+        let document =
+            request.json.as_ref().ok_or_else(|| garbage("the body is not JSON".to_owned()))?;
+        splice(document, edits.iter().map(|edit| (edit.pointer.as_str(), edit.value.as_deref())))
+            .map_err(garbage)
+    }
+
+    pub async fn translate(&self, request: &Arc<Request>) -> Result<Translation> {
+        let pivot = request.pivot().await?;
+        match &pivot.untranslatable {
+            Some(why) => Err(Error::new(Kind::Unsupported, why)),
+            None => self.adapter.translate(&self.target, request, pivot).await,
+        }
+    }
+
+    pub async fn decode_reply(&self, state: &str, body: &[u8]) -> Result<Vec<Event>> {
+        let text = String::from_utf8_lossy(body);
+        self.adapter.decode_reply(state, &self.conceal(text.trim_start_matches('\u{feff}'))).await
+    }
+
+    /// Decodes the frames that are complete.
+    pub async fn decode_frames(
+        &self,
+        decoder: &mut Decoder,
+        framer: &mut Framer,
+    ) -> Result<Vec<Event>> {
+        let frames = std::iter::from_fn(|| {
+            let frame = framer.next_frame()?;
+            let event = frame.event.map(|name| self.conceal(&name).into());
+            Some(Frame { event, data: self.conceal(&frame.data).into() })
+        });
+        let frames: Vec<Frame> = frames.collect();
+        if frames.is_empty() { Ok(Vec::new()) } else { decoder.decode(&frames).await }
+    }
+
+    /// An upstream may echo its credential, in any of JSON's spellings.
+    pub(super) fn conceal<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let Some(credentials) = &self.concealed else { return text.into() };
+        let text = credentials.scrub(text);
+        if !text.contains("\\u00") && !text.contains("\\/") {
+            return text;
+        }
+        let (mut clean, mut copied) = (String::new(), 0);
+        for literal in string_literals(&text) {
+            let Some(string) = unescape(&text[literal.clone()]) else { continue };
+            if let Cow::Owned(scrubbed) = credentials.scrub(&string) {
+                clean += &text[copied..literal.start];
+                clean += &serde_json::Value::from(scrubbed).to_string();
+                copied = literal.end;
+            }
+        }
+        if copied == 0 { text } else { (clean + &text[copied..]).into() }
+    }
+}
+
+impl Framing {
+    /// None if the reply is read whole.
+    pub fn framer(self, reply_is_json: bool) -> Option<Framer> {
+        match self {
+            Self::Ndjson => Some(Framer::lines()),
+            // A server may ignore the request for a stream, or answer it with an error.
+            Self::Sse if !reply_is_json => Some(Framer::events()),
+            Self::Sse | Self::Whole => None,
+        }
+    }
+}
