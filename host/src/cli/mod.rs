@@ -66,7 +66,7 @@ async fn execute(arguments: Arguments) -> Result<()> {
         Some(_) if arguments.validate => anyhow::bail!("--validate takes no command"),
         Some(Command::Demo(demo)) => demo.run().await,
         Some(Command::Connect(connect)) => connect.run(&source()?),
-        Some(Command::Plugin(plugin)) => plugin.run().await,
+        Some(Command::Plugin(plugin)) => plugin.run(&arguments.config).await,
         None if arguments.validate => validate::validate(&source()?, arguments.offline).await,
         None => serve::serve(&source()?, serve::Origin::File).await,
     }

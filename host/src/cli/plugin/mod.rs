@@ -1,20 +1,38 @@
 //! `agentrouter plugin …`: the commands for a plugin's author.
 
+mod cases;
+mod check;
 mod new;
+mod outcome;
+mod rig;
+mod test;
+
+use std::path::Path;
 
 use anyhow::Result;
 use clap::Subcommand;
+
+use crate::config;
+use crate::telemetry::log;
 
 #[derive(Subcommand)]
 pub enum Plugin {
     /// Write a folder in which `make` builds a working plugin
     New(new::New),
+    /// Show a component's world, WIT version, imports, size, SHA-256 and time per call
+    Check(check::Check),
+    /// Run a router or an adapter on fixtures
+    Test(test::Test),
 }
 
 impl Plugin {
-    pub async fn run(self) -> Result<()> {
+    pub async fn run(self, config: &Path) -> Result<()> {
+        // What a plugin logs or prints goes to standard error.
+        let _logger = log::start(&config::Log::default())?;
         match self {
             Self::New(new) => new.run(),
+            Self::Check(check) => check.run(config).await,
+            Self::Test(test) => test.run(config).await,
         }
     }
 }

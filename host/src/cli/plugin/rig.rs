@@ -1,0 +1,147 @@
+//! A plugin with just enough of a gateway around it to be called.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde_json::json;
+
+use super::cases::{ClientRequest, LiveState, json_text};
+use crate::api::Api;
+use crate::config::{self, Config, Options, Source};
+use crate::error::Error;
+use crate::plugin::{Adapter, Catalog, Dialect, Engine, Loaded, Router};
+use crate::request::{Request, Surroundings};
+use crate::upstream::{Clients, Live, Model};
+use crate::wire::Document;
+use crate::wit::host::ModelState;
+use crate::wit::translating::Decoded;
+
+pub struct Rig {
+    pub loaded: Loaded,
+    dialects: Dialects,
+}
+
+type Dialects = Arc<BTreeMap<&'static str, Dialect>>;
+
+struct Staged {
+    dialects: Dialects,
+    models: BTreeMap<String, LiveState>,
+}
+
+impl Rig {
+    /// `file` may be the name of a built-in. Compiled code goes where the gateway of the config
+    /// at `config` will find it.
+    pub async fn new(file: &Path, config: &Path) -> Result<Self> {
+        let config = Source::read(config).and_then(|source| source.load());
+        let config = config.map_or_else(|_| Config::default(), |(config, _)| config);
+        let engine = Engine::new(&config.server.data_dir)?;
+        let name = file.to_string_lossy();
+        let defaults = serde_json::from_value(json!({ "path": "" }))?;
+        let settings = (file.is_file() || !Catalog::is_built_in(&name))
+            .then(|| config::Plugin { path: file.to_owned(), ..defaults });
+        let loaded = Loaded::alone(&engine, &name, settings.as_ref()).await?;
+        let mut dialects = BTreeMap::new();
+        for name in [Api::Chat, Api::Responses, Api::Messages].into_iter().filter_map(Api::dialect)
+        {
+            let dialect = Dialect::start(&Loaded::alone(&engine, name, None).await?).await?;
+            dialects.insert(name, dialect);
+        }
+        Ok(Self { loaded, dialects: Arc::new(dialects) })
+    }
+
+    pub fn world(&self) -> &str {
+        &self.loaded.compiled.shape.worlds[0]
+    }
+
+    pub fn cannot_start(&self, fault: &wasmtime::Error) -> anyhow::Error {
+        anyhow!("{}", self.loaded.cannot_start(fault).message())
+    }
+
+    fn with(&self, options: &Options) -> Loaded {
+        let mut loaded = self.loaded.clone();
+        loaded.options.clone_from(options);
+        loaded
+    }
+
+    pub async fn router(&self, options: &Options) -> Result<Router> {
+        Router::start(&self.with(options)).await.map_err(|fault| self.cannot_start(&fault))
+    }
+
+    /// A `model_list` entry of this adapter, with `settings` over made-up values.
+    pub async fn model(&self, options: &Options, settings: &toml::Table) -> Result<Model> {
+        let started = Adapter::start(&self.with(options)).await;
+        let adapter = started.map_err(|fault| self.cannot_start(&fault))?;
+        let mut entry = toml::toml! { name = "test-model" };
+        entry.insert("model_type".into(), self.loaded.name.clone().into());
+        entry.extend(settings.clone());
+        let mut calling = toml::toml! {
+            endpoint = "http://upstream.invalid"
+            api_key = "test-api-key"
+        };
+        calling.extend(entry.clone());
+        match model_of(calling, &adapter).await {
+            // An adapter that answers by itself takes no endpoint.
+            Err(error) => model_of(entry, &adapter).await.map_err(|_| error),
+            model => model,
+        }
+    }
+
+    pub fn request(
+        &self,
+        given: &ClientRequest,
+        models: &BTreeMap<String, LiveState>,
+    ) -> Result<Arc<Request>> {
+        let mut builder = http::Request::builder().method(&*given.method).uri(&given.path);
+        for (name, value) in &given.headers {
+            builder = builder.header(name, value);
+        }
+        let (head, ()) = builder.body(()).context("`request` is not valid HTTP")?.into_parts();
+        let body = bytes::Bytes::from(json_text(&given.body));
+        let json = Document::parse(body.clone()).ok();
+        let is_object = json.as_ref().is_some_and(|json| json.root().is_object());
+        ensure!(
+            is_object || Api::of(head.uri.path()) == Api::Http,
+            "`request.body` is not a JSON object"
+        );
+        let staged = Arc::new(Staged { dialects: self.dialects.clone(), models: models.clone() });
+        Ok(Arc::new(Request::new(head, body, json, given.key.as_deref().map(Into::into), staged)))
+    }
+}
+
+async fn model_of(entry: toml::Table, adapter: &Adapter) -> Result<Model> {
+    let text = toml::to_string(&BTreeMap::from([("model_list", [entry])]))?;
+    let source = Source::new("model".into(), text);
+    let unfit = |report| anyhow!("{report}");
+    let (config, _) = source.load().map_err(unfit)?;
+    let live = Arc::new(Live::new(&config.model_list[0].name));
+    let model =
+        Model::new(&config, 0, adapter.clone(), live, &Clients::default(), &Arc::default()).await;
+    model.map_err(|problem| anyhow!("{}", problem.message()))
+}
+
+/// The cause of a plugin's fault, which a client is not told, is what its author needs.
+pub fn for_author(error: Error) -> anyhow::Error {
+    anyhow!("{}", error.cause.as_ref().unwrap_or(&error.message))
+}
+
+impl Surroundings for Staged {
+    fn decode<'a>(
+        &'a self,
+        request: &'a Arc<Request>,
+    ) -> BoxFuture<'a, crate::error::Result<Decoded>> {
+        async move {
+            let dialect = request.api.dialect().and_then(|name| self.dialects.get(name));
+            dialect.ok_or_else(Error::no_model_api)?.decode_request(request).await
+        }
+        .boxed()
+    }
+
+    fn model_state(&self, name: &str) -> Option<ModelState> {
+        let LiveState { healthy, in_flight, latency_ms, error_rate } = *self.models.get(name)?;
+        Some(ModelState { healthy, in_flight, latency_ms, error_rate })
+    }
+}

@@ -1,0 +1,192 @@
+//! `plugin test`: running a router or an adapter on fixtures, through the gateway's own code.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
+
+use super::cases::{self, Case, UpstreamReply, json_text};
+use super::outcome::{self, Outcome, add_events, differences, parsed};
+use super::rig::{Rig, for_author};
+use crate::error::{self, Kind};
+use crate::request::Request;
+use crate::upstream::Model;
+use crate::wire::Framer;
+use crate::wit::adapting::{Call, Framing, Translated, Translation};
+use crate::wit::types::Event;
+
+#[derive(clap::Args)]
+pub struct Test {
+    /// The component, or the name of a built-in adapter
+    file: PathBuf,
+    /// A TOML file of cases, or a folder of them
+    cases: PathBuf,
+}
+
+impl Test {
+    pub async fn run(self, config: &Path) -> Result<()> {
+        let cases = cases::read(&self.cases)?;
+        let rig = Rig::new(&self.file, config).await?;
+        let world = rig.world();
+        ensure!(
+            matches!(world, "router" | "adapter"),
+            "cases are for routers and adapters, and its world is `{world}`"
+        );
+        let mut failed = 0;
+        for (file, case) in &cases {
+            let result = match world {
+                "router" => test_router(&rig, case).await,
+                _ => test_adapter(&rig, case).await,
+            };
+            let Err(error) = result else {
+                println!("ok      {}", case.name);
+                continue;
+            };
+            failed += 1;
+            println!("FAILED  {} ({})", case.name, file.display());
+            for line in
+                error.chain().map(ToString::to_string).collect::<Vec<_>>().join("\n").lines()
+            {
+                println!("        {line}");
+            }
+        }
+        ensure!(failed == 0, "{failed} of {} cases failed", cases.len());
+        println!("{} passed", cases.len());
+        Ok(())
+    }
+}
+
+fn verify(case: &Case, outcome: &Outcome) -> Result<()> {
+    let differences = differences(case, outcome);
+    ensure!(differences.is_empty(), "{}", differences.join("\n"));
+    Ok(())
+}
+
+/// A failure is an outcome that a case may expect. A plugin's fault is not.
+fn verify_failure(case: &Case, mut outcome: Outcome, error: error::Error) -> Result<()> {
+    if error.kind == Kind::Plugin {
+        return Err(for_author(error));
+    }
+    outcome.insert("failure".into(), outcome::failure(&error));
+    verify(case, &outcome)
+}
+
+async fn test_router(rig: &Rig, case: &Case) -> Result<()> {
+    ensure!(
+        case.model.is_empty() && case.upstream.is_none(),
+        "`model` and `upstream` are for adapters"
+    );
+    let request = rig.request(&case.request, &case.models)?;
+    let decision = rig.router(&case.options).await?.route(&request).await.map_err(for_author)?;
+    verify(case, &Outcome::from_iter([("decision".into(), outcome::decision(decision))]))
+}
+
+/// What an adapter makes of a request.
+enum Plan {
+    Answer(Vec<Event>),
+    /// The call as a case sees it, and, unless it is a relay, how to read its reply.
+    Call(Value, Option<(Framing, String)>),
+}
+
+async fn plan(model: &Model, request: &Arc<Request>) -> error::Result<Plan> {
+    if let Some(relayed) = model.relay(request).await? {
+        let body = match relayed.edits.is_empty() {
+            true => String::from_utf8_lossy(&request.body).into_owned(),
+            false => model.edited(request, &relayed.edits)?,
+        };
+        return Ok(Plan::Call(show_call(model, &relayed.call, &body, "relayed")?, None));
+    }
+    let Translated { call, body, framing, state } = match model.translate(request).await? {
+        Translation::Answer(events) => return Ok(Plan::Answer(events)),
+        Translation::Send(translated) => translated,
+    };
+    let name = match framing {
+        Framing::Whole => "whole",
+        Framing::Sse => "sse",
+        Framing::Ndjson => "ndjson",
+    };
+    Ok(Plan::Call(show_call(model, &call, &body, name)?, Some((framing, state))))
+}
+
+fn show_call(model: &Model, call: &Call, body: &str, framing: &str) -> error::Result<Value> {
+    let (path, headers) = model.address(call)?;
+    let headers: Outcome = (headers.iter())
+        .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()))
+        .collect();
+    Ok(
+        json!({ "path": path.as_str(), "headers": headers, "body": parsed(body), "framing": framing, "dropped": call.dropped }),
+    )
+}
+
+async fn test_adapter(rig: &Rig, case: &Case) -> Result<()> {
+    let model = rig.model(&case.options, &case.model).await?;
+    let mut outcome = Outcome::new();
+    let reading = match plan(&model, &rig.request(&case.request, &case.models)?).await {
+        Err(error) => return verify_failure(case, outcome, error),
+        Ok(Plan::Answer(_)) if case.upstream.is_some() => {
+            bail!("the case has an `upstream`, but the adapter answered by itself")
+        }
+        Ok(Plan::Answer(events)) => return verify_events(case, outcome, Ok(events)),
+        Ok(Plan::Call(call, reading)) => {
+            outcome.insert("call".into(), call);
+            reading
+        }
+    };
+    let Some(UpstreamReply { status, content_type, body }) = &case.upstream else {
+        return verify(case, &outcome);
+    };
+    let body = json_text(body);
+    // Of a relayed reply, an adapter reads only errors.
+    let Some((framing, state)) = reading.filter(|_| (200..300).contains(status)) else {
+        let failure = model.adapter.decode_error(*status, &model.scrub(&body)).await;
+        return verify_failure(case, outcome, failure.map_or_else(|fault| fault, Into::into));
+    };
+    let is_json = content_type.to_ascii_lowercase().starts_with("application/json");
+    for (how, reads) in ways_to_read(body.as_bytes()) {
+        let Some(framer) = framing.framer(is_json) else {
+            return verify_events(case, outcome, model.decode_reply(&state, body.as_bytes()).await);
+        };
+        let events = replay(&model, &state, framer, &reads).await;
+        verify_events(case, outcome.clone(), events)
+            .with_context(|| format!("with the stream {how}"))?;
+    }
+    Ok(())
+}
+
+fn verify_events(
+    case: &Case,
+    mut outcome: Outcome,
+    events: error::Result<Vec<Event>>,
+) -> Result<()> {
+    add_events(&mut outcome, events.map_err(for_author)?);
+    verify(case, &outcome)
+}
+
+/// Every way to cut a stream in two, and then into single bytes.
+fn ways_to_read(stream: &[u8]) -> impl Iterator<Item = (String, Vec<&[u8]>)> {
+    let split = |at| (format!("split at byte {at}"), vec![&stream[..at], &stream[at..]]);
+    std::iter::once(("in one read".to_owned(), vec![stream]))
+        .chain((1..stream.len()).map(split))
+        .chain([("read byte by byte".to_owned(), stream.chunks(1).collect())])
+}
+
+async fn replay(
+    model: &Model,
+    state: &str,
+    mut framer: Framer,
+    reads: &[&[u8]],
+) -> error::Result<Vec<Event>> {
+    let (mut decoder, mut events) = (model.adapter.begin_stream(state).await?, Vec::new());
+    for read in reads.iter().map(Some).chain([None]) {
+        match read {
+            Some(bytes) => framer.push(bytes),
+            None => framer.finish(),
+        }
+        events.extend(model.decode_frames(&mut decoder, &mut framer).await?);
+        if matches!(events.last(), Some(Event::End | Event::Error(_))) {
+            break;
+        }
+    }
+    Ok(events)
+}
