@@ -14,6 +14,7 @@ mod keys;
 mod languages;
 mod logging;
 mod mocks;
+mod plugins;
 mod rate_limits;
 mod relay;
 mod retries;

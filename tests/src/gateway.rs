@@ -214,7 +214,7 @@ fn read_lossy(path: &Path) -> String {
 }
 
 /// Such as `target/debug`, whose `deps` holds the test executable.
-fn target_folder() -> PathBuf {
+pub(crate) fn target_folder() -> PathBuf {
     let executable = std::env::current_exe().unwrap();
     executable.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).unwrap().into()
 }

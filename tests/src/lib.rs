@@ -22,6 +22,7 @@ mod failover;
 mod gateway;
 mod json;
 mod mock;
+mod plugins;
 mod port;
 mod proxy;
 mod redis;
@@ -38,6 +39,7 @@ pub use conversation::{
 pub use failover::Failover;
 pub use gateway::{Gateway, Output, Setup};
 pub use mock::{Fault, Gate, Mock, Point, Received, Transport, Turn, UPSTREAM_KEY};
+pub use plugins::{built_in_plugin, edition, patched, plugin_block, unruly_adapter, unruly_router};
 pub use port::ClosedPort;
 pub use proxy::Proxy;
 pub use redis::Redis;
