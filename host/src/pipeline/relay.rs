@@ -36,6 +36,10 @@ pub async fn relay(attempt: &Attempt, relayed: Relayed) -> Result<Answer> {
     let json = simdutf8::basic::from_utf8(&body)
         .map_or_else(|_| String::from_utf8_lossy(&body), Into::into);
     match watch.read(json.trim_start_matches('\u{feff}')).map(|(_, pieces)| pieces.concat()) {
+        // A client that reads events would find none in it, and take that for an empty answer.
+        Ok(_) if request.streamed() => {
+            Err(Error::upstream(Kind::Unavailable, "did not stream its reply"))
+        }
         Ok(json) => Ok(Answer::Whole(Bytes::from(json))),
         Err(trouble) => Err(Box::pin(watch.explain(trouble)).await),
     }

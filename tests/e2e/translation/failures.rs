@@ -86,3 +86,19 @@ async fn an_error_after_the_opening_events_still_reaches_the_fallback() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_whole_reply_to_a_streamed_request_becomes_a_stream_or_an_error() {
+    let rig = Rig::start().await;
+    let whole = Client::new(&rig.mock.url).chat("m", "Hi").bearer(UPSTREAM_KEY).send().await;
+    rig.mock.always(Turn::raw(200, "application/json", whole.text()));
+    each(cells_of("openai").filter(|cell| cell.stream), async |cell| {
+        let reply = rig.ask(cell, &cell.hello()).await;
+        if cell.is_translated() {
+            assert_eq!((reply.is_stream(), &*reply.answer().text), (true, Mock::GREETING));
+        } else {
+            assert_mentions(&reply.error(502).message, &["did not stream"]);
+        }
+    })
+    .await;
+}
