@@ -6,20 +6,31 @@ use std::sync::Arc;
 use http::{HeaderMap, header};
 use sha2::{Digest, Sha256};
 
-use crate::config::{self, Rate};
+use crate::config::{self, Config, Period, Price, Rate};
+use crate::money::{self, Nanodollars};
+use crate::store::{Account, Limits, today};
 use crate::upstream::Model;
 
 pub type TokenHash = [u8; 32];
 
 pub struct Key {
     pub name: Arc<str>,
+    pub account: Arc<Account>,
     /// Overrides `rate_limit.per_key`.
     pub rate: Option<Rate>,
+    pub tokens_per_minute: Option<u32>,
+    pub max_concurrent: Option<u32>,
+    pub budget: Option<(Period, Nanodollars)>,
+    /// Money is reserved before routing, so at the highest prices that the key could meet.
+    pub dearest: Price,
     /// None allows every target.
     targets: Option<HashSet<String>>,
 }
 
-pub struct Keys(HashMap<TokenHash, Arc<Key>>);
+pub struct Keys {
+    by_hash: HashMap<TokenHash, Arc<Key>>,
+    by_name: HashMap<Arc<str>, Arc<Key>>,
+}
 
 pub fn hash_token(token: &[u8]) -> TokenHash {
     Sha256::digest(token).into()
@@ -37,35 +48,68 @@ pub fn presented_tokens(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
 }
 
 impl Keys {
-    pub fn new(keys: &[config::Key]) -> Self {
-        let hashed = keys.iter().filter_map(|key| {
+    pub fn new(config: &Config, limits: &Limits) -> Self {
+        let hashed = config.keys.iter().filter_map(|key| {
             let hash = match &key.key {
                 Some(plain) => hash_token(plain.expose().trim().as_bytes()),
                 None => hex::FromHex::from_hex(key.key_sha256.as_ref()?).ok()?,
             };
-            let rate = key
-                .requests_per_minute
-                .map(|requests_per_minute| Rate { requests_per_minute, burst: key.burst });
-            let targets = key.models.as_ref().map(|names| names.iter().cloned().collect());
-            Some((hash, Arc::new(Key { name: key.name.as_str().into(), rate, targets })))
+            Some((hash, Arc::new(Key::new(key, &config.model_list, limits.account(&key.name)))))
         });
-        Self(hashed.collect())
+        let by_hash: HashMap<_, _> = hashed.collect();
+        let by_name = by_hash.values().map(|key| (key.name.clone(), key.clone())).collect();
+        Self { by_hash, by_name }
     }
 
     pub fn are_required(&self) -> bool {
-        !self.0.is_empty()
+        !self.by_hash.is_empty()
     }
 
     pub fn find(&self, hash: &TokenHash) -> Option<&Arc<Key>> {
-        self.0.get(hash)
+        self.by_hash.get(hash)
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Arc<Key>> {
+        self.by_name.get(name)
     }
 }
 
 impl Key {
-    /// A key's `models` may name the model or its group.
+    fn new(config: &config::Key, models: &[config::Model], account: Arc<Account>) -> Self {
+        let rate = |requests_per_minute| Rate { requests_per_minute, burst: config.burst };
+        let mut key = Self {
+            name: account.name.clone(),
+            account,
+            rate: config.requests_per_minute.map(rate),
+            tokens_per_minute: config.tokens_per_minute,
+            max_concurrent: config.max_concurrent,
+            budget: config.budget.map(|budget| (budget.period, money::from_usd(budget.usd))),
+            dearest: Price::default(),
+            targets: config.models.as_ref().map(|names| names.iter().cloned().collect()),
+        };
+        let usable = models.iter().filter(|model| model.enabled && key.allows(model));
+        key.dearest =
+            usable.filter_map(|model| model.price).fold(key.dearest, |most, price| Price {
+                input: most.input.max(price.input),
+                output: most.output.max(price.output),
+                ..most
+            });
+        key
+    }
+
     pub fn may_use(&self, model: &Model) -> bool {
-        self.targets.as_ref().is_none_or(|names| {
-            names.contains(model.name()) || names.contains(model.config.group())
-        })
+        self.allows(&model.config)
+    }
+
+    /// In dollars, and never below zero.
+    pub fn budget_left(&self) -> Option<f64> {
+        let (period, most) = self.budget?;
+        Some(money::to_usd((most - self.account.spent(period, today()).total()).max(0)))
+    }
+
+    /// A key's `models` may name the model or its group.
+    fn allows(&self, model: &config::Model) -> bool {
+        let names = self.targets.as_ref();
+        names.is_none_or(|names| names.contains(&model.name) || names.contains(model.group()))
     }
 }

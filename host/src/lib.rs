@@ -9,6 +9,7 @@ pub mod config;
 mod error;
 mod gateway;
 mod keys;
+mod money;
 mod pipeline;
 mod plugin;
 mod request;

@@ -57,6 +57,7 @@ pub struct Request {
     method: String,
     path: String,
     key: Option<String>,
+    budget_left: Option<f64>,
     text: Option<String>,
     has_tools: bool,
     has_images: bool,
@@ -81,6 +82,8 @@ impl Request {
         path, with_path: &str => String;
         /// The name of the caller's key.
         key, with_key: &str => Option<String>;
+        /// The US dollars left in the key's budget.
+        budget_left, with_budget_left: f64 => Option<f64>;
         /// What the person last wrote, in any client API, skipping tool results.
         text, with_text: &str => Option<String>;
         has_tools, with_tools: bool => bool;

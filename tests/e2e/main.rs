@@ -21,4 +21,5 @@ mod retries;
 mod routing;
 mod shutdown;
 mod streams;
+mod team;
 mod translation;

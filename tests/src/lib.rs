@@ -28,6 +28,7 @@ mod proxy;
 mod redis;
 mod text;
 mod tls;
+mod usage;
 mod wait;
 
 pub use api::{Api, ApiError};
@@ -47,4 +48,5 @@ pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use text::assert_mentions;
 pub use tls::{CERTIFICATE, Certificate};
+pub use usage::PRICE;
 pub use wait::{eventually, in_time, pause};

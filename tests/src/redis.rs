@@ -54,9 +54,13 @@ impl Redis {
         self.process.kill().await.unwrap();
     }
 
-    /// Comes back empty, on the same port.
     pub async fn restart(&mut self) {
         self.stop().await;
+        self.revive().await;
+    }
+
+    /// Comes back empty, on the same port.
+    pub async fn revive(&mut self) {
         self.process = spawn(self.addr(), &self.arguments).await;
     }
 }

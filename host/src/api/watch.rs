@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
 use super::Api;
+use crate::request::estimate;
 use crate::wit::types::Usage;
 
 /// What one event, or one whole reply, holds.
@@ -21,8 +22,6 @@ pub struct Seen<'a> {
     /// The API's last event.
     pub end: bool,
     pub error: bool,
-    /// The watcher's `usage` has changed.
-    pub usage: bool,
     /// A chunk that only a client which asked for usage expects.
     pub usage_only: bool,
     pub signatures: Vec<Cow<'a, str>>,
@@ -31,12 +30,14 @@ pub struct Seen<'a> {
 pub struct Watcher {
     api: Api,
     pub usage: Option<Usage>,
+    /// The tokens in the deltas so far, for a stream that ends without its usage.
+    pub estimated_output: u32,
     seen_output: bool,
 }
 
 impl Watcher {
     pub fn new(api: Api) -> Self {
-        Self { api, usage: None, seen_output: false }
+        Self { api, usage: None, estimated_output: 0, seen_output: false }
     }
 
     /// Reads an event's data or a whole body. None if it is not of this API.
@@ -69,8 +70,9 @@ impl Watcher {
         };
         let choices = chunk.choices.unwrap_or_default();
         seen.usage_only = chunk.usage.is_some() && choices.is_empty();
-        seen.usage = self.count(chunk.usage);
+        self.count(chunk.usage);
         for choice in choices {
+            self.weigh(choice.delta.or(choice.text));
             seen.output |= self.seen_output || choice.has_output();
             seen.stops.extend(
                 choice.finish_reason.map(|reason| reason.0).filter(|reason| !reason.is_empty()),
@@ -88,10 +90,11 @@ impl Watcher {
         };
         let opens_call = event.content_block.as_ref().is_some_and(|block| block.name.is_some());
         seen.output = kind == "content_block_delta" || opens_call;
+        self.weigh(event.delta);
         let delta = event.delta.and_then(|delta| parse::<Block>(delta.get()));
         let mut message = event.message.take().map_or(event, |message| *message);
         seen.model = message.model.map(RawValue::get);
-        seen.usage = self.count(message.usage);
+        self.count(message.usage);
         for block in
             message.content.take().into_iter().flatten().chain(message.content_block).chain(delta)
         {
@@ -113,19 +116,25 @@ impl Watcher {
         if seen.end {
             seen.stops.push(kind);
         }
+        self.weigh(event.delta);
         let response = event.response.take().map_or(event, |response| *response);
         seen.model = response.model.map(RawValue::get);
         seen.error |= response.error.is_some();
-        seen.usage = self.count(response.usage);
+        self.count(response.usage);
         let items = response.output.into_iter().flatten().chain(response.item);
         seen.signatures.extend(items.filter_map(|item| item.encrypted_content).map(|text| text.0));
         seen
     }
 
-    /// Counts are running totals, and an event may give only some of them. False if it gives none.
-    fn count(&mut self, counts: Option<&RawValue>) -> bool {
+    fn weigh(&mut self, delta: Option<&RawValue>) {
+        let tokens = delta.map_or(0, |delta| estimate::output_tokens(delta.get()));
+        self.estimated_output = self.estimated_output.saturating_add(tokens);
+    }
+
+    /// Counts are running totals, and an event may give only some of them.
+    fn count(&mut self, counts: Option<&RawValue>) {
         let Some(counts) = counts.and_then(|counts| parse::<Counts>(counts.get())) else {
-            return false;
+            return;
         };
         let usage = self.usage.get_or_insert(Usage::NONE);
         let update = |total: &mut u32, count: Option<f64>| {
@@ -156,7 +165,6 @@ impl Watcher {
         } else {
             update(&mut usage.input_tokens, counts.prompt_tokens.or(counts.input_tokens));
         }
-        true
     }
 }
 

@@ -2,8 +2,10 @@
 
 mod connect;
 mod demo;
+mod key;
 mod plugin;
 mod serve;
+mod usage;
 mod validate;
 
 use std::path::PathBuf;
@@ -39,6 +41,11 @@ enum Command {
     Demo(demo::Demo),
     /// Print the settings that point a client at this gateway
     Connect(connect::Connect),
+    /// Make keys for clients
+    #[command(subcommand)]
+    Key(key::Key),
+    /// Report requests, tokens and cost from the ledger
+    Usage(usage::Usage),
     /// Write, inspect and test plugins
     #[command(subcommand)]
     Plugin(plugin::Plugin),
@@ -66,6 +73,8 @@ async fn execute(arguments: Arguments) -> Result<()> {
         Some(_) if arguments.validate => anyhow::bail!("--validate takes no command"),
         Some(Command::Demo(demo)) => demo.run().await,
         Some(Command::Connect(connect)) => connect.run(&source()?),
+        Some(Command::Key(key)) => key.run(),
+        Some(Command::Usage(usage)) => usage.run(&source()?),
         Some(Command::Plugin(plugin)) => plugin.run(&arguments.config).await,
         None if arguments.validate => validate::validate(&source()?, arguments.offline).await,
         None => serve::serve(&source()?, serve::Origin::File).await,

@@ -67,7 +67,8 @@ pub async fn serve(source: &Source, origin: Origin) -> Result<()> {
             _ = interrupt.recv() => {}
         }
     };
-    server.run(gateway, stop).await
+    server.run(gateway.clone(), stop).await?;
+    gateway.lasting.close_books().await
 }
 
 async fn reload_on(mut hangups: Signal, reloader: Arc<Reloader>) {

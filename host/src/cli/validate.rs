@@ -27,13 +27,14 @@ pub async fn validate(source: &Source, offline: bool) -> Result<()> {
             snapshot.config.model_list.iter().enumerate().filter(|(_, entry)| entry.enabled);
         let probes = entries.map(|(index, entry)| probe(index, &snapshot.models[&entry.name]));
         problems.extend(join_all(probes).await.into_iter().flatten());
-        if let Some(redis) = snapshot.cache.as_ref().and_then(|cache| cache.redis())
-            && let Err(error) = redis.ping().await
-        {
-            problems.push(Problem::error(
-                key_path!["cache", "redis"],
-                format!("Redis does not answer: {error}"),
-            ));
+        let cache = snapshot.cache.as_ref().and_then(|cache| cache.redis());
+        for (table, redis) in [("cache", cache), ("cluster", lasting.cluster.as_deref())] {
+            if let Some(redis) = redis
+                && let Err(error) = redis.ping().await
+            {
+                let message = format!("Redis does not answer: {error}");
+                problems.push(Problem::error(key_path![table, "redis"], message));
+            }
         }
     }
     if problems.iter().any(Problem::is_error) {

@@ -8,15 +8,16 @@ use super::{Config, Model, Secret};
 impl Config {
     /// Every value to keep out of logs and error messages.
     pub fn secrets(&self) -> Vec<String> {
-        let redis = self.cache.redis.as_ref();
+        let redises = || self.cache.redis.iter().chain(&self.cluster.redis);
         let plain = (self.model_list.iter().map(|model| model.api_key.as_ref()))
             .chain(self.keys.iter().map(|key| key.key.as_ref()))
-            .chain([self.admin.token.as_ref(), redis.and_then(|redis| redis.password.as_ref())]);
+            .chain(redises().map(|redis| redis.password.as_ref()))
+            .chain([self.admin.token.as_ref()]);
         let mut secrets: Vec<String> =
             plain.flatten().map(|secret| secret.expose().to_owned()).collect();
 
         let proxies = self.model_list.iter().map(|model| model.proxy.as_ref());
-        let urls = proxies.chain([redis.and_then(|redis| redis.url.as_ref())]).flatten();
+        let urls = proxies.chain(redises().map(|redis| redis.url.as_ref())).flatten();
         let mut in_urls: Vec<&str> = urls.filter_map(|url| password(url.expose())).collect();
 
         let is_long = |value: &&str| value.len() >= SHORTEST_LIKELY_SECRET;

@@ -14,6 +14,15 @@ impl Server {
         parse_host(&self.host).unwrap_or(LOOPBACK)
     }
 
+    /// Browsers leave a scheme's default port out of `Origin`.
+    pub fn allows_origin(&self, origin: &[u8]) -> bool {
+        self.cors_origins.iter().any(|listed| {
+            let is_tls = listed.get(..6).is_some_and(|start| start.eq_ignore_ascii_case("https:"));
+            let short = listed.strip_suffix(if is_tls { ":443" } else { ":80" }).unwrap_or(listed);
+            [listed, short].iter().any(|listed| listed.as_bytes().eq_ignore_ascii_case(origin))
+        })
+    }
+
     pub fn trusted_networks(&self) -> Vec<IpNet> {
         self.trusted_proxies.iter().filter_map(|network| parse_network(network)).collect()
     }

@@ -1,5 +1,6 @@
 //! The running gateway: one snapshot of the config at a time, and the state that outlives it.
 
+mod bookkeeping;
 mod reload;
 mod snapshot;
 
@@ -36,6 +37,7 @@ impl Gateway {
             draining: AtomicBool::new(false),
         });
         gateway.activate(snapshot);
+        gateway.lasting.start_bookkeeping();
         tokio::spawn(gateway.clone().keep_house());
         gateway
     }

@@ -122,6 +122,7 @@ fn needing_restart(old: &Config, new: &Config) -> Vec<&'static str> {
         server.workers,
         server.data_dir,
         server.tls,
+        cluster.redis,
         admin.host,
         admin.port,
         log.format,

@@ -4,10 +4,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use anyhow::Context;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use ipnet::IpNet;
 
+use super::bookkeeping;
 use crate::api::Api;
 use crate::config::{Config, Problem, did_you_mean, key_path};
 use crate::error::{Error, Result};
@@ -15,7 +17,7 @@ use crate::keys::Keys;
 use crate::plugin::{Adapter, Catalog, Dialect, Engine, Signatures};
 use crate::request::{Request, Surroundings};
 use crate::routing::{Routing, Targets};
-use crate::store::{Buckets, Cache};
+use crate::store::{Cache, Ledger, Limits, Redis};
 use crate::upstream::{Clients, Group, Live, Model};
 use crate::wit::host::ModelState;
 use crate::wit::translating::Decoded;
@@ -25,7 +27,10 @@ pub struct Lasting {
     pub engine: Engine,
     pub clients: Clients,
     pub signatures: Arc<Signatures>,
-    pub buckets: Buckets,
+    pub ledger: Arc<Ledger>,
+    pub limits: Arc<Limits>,
+    /// The Redis of `[cluster]`.
+    pub cluster: Option<Arc<Redis>>,
 }
 
 pub struct Snapshot {
@@ -42,11 +47,16 @@ pub struct Snapshot {
 impl Lasting {
     pub fn new(config: &Config) -> anyhow::Result<Self> {
         let engine = Engine::new(&config.server.data_dir)?;
+        let cluster = config.cluster.redis.as_ref().map(Redis::new).transpose();
+        let cluster = cluster.context("cannot use `cluster.redis`")?;
+        let (ledger, limits) = bookkeeping::open(config, cluster.as_ref())?;
         Ok(Self {
             engine,
             clients: Clients::default(),
             signatures: Arc::default(),
-            buckets: Buckets::default(),
+            ledger,
+            limits,
+            cluster,
         })
     }
 }
@@ -81,7 +91,8 @@ impl Snapshot {
             problems.push(Problem::error(key_path!["cache", "redis"], error.to_string()));
             None
         });
-        let (keys, trusted_proxies) = (Keys::new(&config.keys), config.server.trusted_networks());
+        let (keys, trusted_proxies) =
+            (Keys::new(&config, &lasting.limits), config.server.trusted_networks());
         let snapshot =
             Self { config, models, routing, keys, cache, trusted_proxies, dialects, catalog };
         (!problems.iter().any(Problem::is_error)).then_some(snapshot)
@@ -95,6 +106,10 @@ impl Snapshot {
 impl Surroundings for Snapshot {
     fn decode<'a>(&'a self, request: &'a Arc<Request>) -> BoxFuture<'a, Result<Decoded>> {
         async move { self.dialect(request.api)?.decode_request(request).await }.boxed()
+    }
+
+    fn budget_left(&self, key: &str) -> Option<f64> {
+        self.keys.named(key)?.budget_left()
     }
 
     fn model_state(&self, name: &str) -> Option<ModelState> {
@@ -135,8 +150,10 @@ async fn load_models(
         }
         let Some(adapter) = adapters.get(kind).cloned().flatten() else { continue };
         let earlier = previous.and_then(|previous| previous.models.get(&entry.name));
-        let live = earlier
-            .map_or_else(|| Arc::new(Live::new(&entry.name)), |earlier| earlier.live.clone());
+        let live = earlier.map_or_else(
+            || Arc::new(Live::new(&entry.name, lasting.limits.cluster.clone())),
+            |earlier| earlier.live.clone(),
+        );
         match Model::new(config, index, adapter, live, &lasting.clients, &lasting.signatures).await
         {
             Ok(model) => _ = models.insert(entry.name.clone(), Arc::new(model)),

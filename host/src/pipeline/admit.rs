@@ -1,43 +1,91 @@
-//! The rate limits.
+//! Reserving a request's share of its limits, before it is routed.
 
 use std::net::{IpAddr, Ipv6Addr};
-use std::time::Instant;
 
-use http::StatusCode;
-use smallvec::SmallVec;
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::authenticate::Caller;
 use super::exchange::Exchange;
 use crate::api::Api;
+use crate::config::RateLimit;
 use crate::error::{Error, Result};
-use crate::request::Request;
-use crate::store::Subject;
+use crate::money;
+use crate::request::{Request, estimate};
+use crate::store::{Claim, Draw, Limit, Refusal, today};
+use crate::wit::types::Usage;
 
-pub fn admit(exchange: &Exchange, request: &Request, caller: &Caller) -> Result<()> {
+/// Agents allow themselves tens of thousands of output tokens, and use a few hundred.
+const USUAL_OUTPUT_TOKENS: u32 = 512;
+
+const REQUEST_HEADERS: [HeaderName; 3] = [
+    HeaderName::from_static("x-ratelimit-limit-requests"),
+    HeaderName::from_static("x-ratelimit-remaining-requests"),
+    HeaderName::from_static("x-ratelimit-reset-requests"),
+];
+const TOKEN_HEADERS: [HeaderName; 3] = [
+    HeaderName::from_static("x-ratelimit-limit-tokens"),
+    HeaderName::from_static("x-ratelimit-remaining-tokens"),
+    HeaderName::from_static("x-ratelimit-reset-tokens"),
+];
+
+/// The tightest bucket of requests and the bucket of tokens, each with how much of it is used.
+#[derive(Default)]
+pub struct Allowance([Option<(Draw, f64)>; 2]);
+
+pub async fn admit(exchange: &Exchange, request: &Request, caller: &Caller) -> Result<()> {
     let rates = &exchange.snapshot.config.rate_limit;
-    let own_rate = caller.key.as_ref().and_then(|key| key.rate).or(rates.per_key);
-    let limits = [
-        rates.global.map(|rate| (Subject::Everyone, rate)),
-        rates.per_ip.map(|rate| (Subject::Address(network(caller.address)), rate)),
-        own_rate.and_then(|rate| Some((caller.identity()?, rate))),
-    ];
-    let limits: SmallVec<[_; 3]> = limits.into_iter().flatten().collect();
-    if limits.is_empty() || request.api == Api::CountTokens {
+    let has_rates = rates.global.or(rates.per_ip).or(rates.per_key).is_some();
+    if request.api == Api::CountTokens || (!has_rates && caller.key.is_none()) {
         return Ok(());
     }
-    exchange.gateway.lasting.buckets.take(&limits, Instant::now()).map_err(|(subject, wait)| {
-        let whose = match subject {
-            Subject::Everyone => "The gateway's",
-            Subject::Address(_) => "This address's",
-            Subject::Key(_) | Subject::Token(_) => "This key's",
-        };
-        let message = format!(
-            "{whose} limit of requests per minute is spent. Try again in {:.1}s.",
-            wait.as_secs_f64()
-        );
-        Error::refused(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded", message)
-            .with_retry_after(wait)
+    let claim = claim(rates, request, caller);
+    let draws = claim.draws;
+    let (reading, outcome) = exchange.gateway.lasting.limits.admit(claim).await;
+    let [global, address, requests, tokens] = std::array::from_fn(|bucket| {
+        let taken = |draw: Draw| if outcome.is_ok() { draw.amount } else { 0.0 };
+        draws[bucket].map(|draw| (draw, reading.used[bucket] + taken(draw)))
+    });
+    let tightest = [global, address, requests].into_iter().flatten();
+    let tightest = tightest.min_by_key(|(draw, used)| (draw.capacity - used) as u64);
+    exchange.note(|record| {
+        record.allowance = Allowance([tightest, tokens]);
+        record.reservation = Some(outcome.map_err(|refusal| refuse(refusal, draws[3]))?);
+        Ok(())
     })
+}
+
+fn claim(rates: &RateLimit, request: &Request, caller: &Caller) -> Claim {
+    let (key, holder) = (caller.key.as_deref(), caller.holder());
+    let own_rate = key.and_then(|key| key.rate).or(rates.per_key).filter(|_| holder.is_some());
+    let [global, address, requests] =
+        [rates.global, rates.per_ip, own_rate].map(|rate| rate.map(Draw::request));
+    let mut claim = Claim {
+        id: fastrand::u64(..),
+        address: network(caller.address),
+        holder,
+        draws: [global, address, requests, None],
+        max_concurrent: key.and_then(|key| key.max_concurrent),
+        budget: key.and_then(|key| key.budget),
+        cost: 0,
+        today: today(),
+    };
+    if let Some(key) = key.filter(|key| key.tokens_per_minute.is_some() || key.budget.is_some()) {
+        let usage = expected_usage(request);
+        let tokens = usage.input_tokens.saturating_add(usage.output_tokens);
+        claim.draws[3] = key.tokens_per_minute.map(|limit| Draw::tokens(limit, tokens));
+        claim.cost = key.budget.map_or(0, |(_, most)| money::cost(&key.dearest, &usage).min(most));
+    }
+    claim
+}
+
+fn expected_usage(request: &Request) -> Usage {
+    let output_tokens = match request.api {
+        Api::Http => return Usage::NONE,
+        Api::Embeddings => 0,
+        _ => request.max_tokens().unwrap_or(u32::MAX).min(USUAL_OUTPUT_TOKENS),
+    };
+    let json = request.json.as_ref().map_or("", |json| json.root().raw());
+    Usage { input_tokens: estimate::rough_input_tokens(json), output_tokens, ..Usage::NONE }
 }
 
 /// One IPv6 subscriber has a whole /64 to choose from.
@@ -45,5 +93,49 @@ fn network(address: IpAddr) -> IpAddr {
     match address {
         IpAddr::V4(_) => address,
         IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+    }
+}
+
+fn refuse(Refusal { limit, wait }: Refusal, tokens: Option<Draw>) -> Error {
+    let spent = |whose: &str, unit: &str| {
+        let seconds = wait.as_secs_f64().max(0.1);
+        format!("{whose} limit of {unit} per minute is spent. Try again in {seconds:.1}s.")
+    };
+    let message = match limit {
+        Limit::Global => spent("The gateway's", "requests"),
+        Limit::Address => spent("This address's", "requests"),
+        Limit::Requests => spent("This key's", "requests"),
+        Limit::Tokens => {
+            let needed = tokens.map_or(0.0, |draw| draw.amount);
+            format!("{} This request needs about {needed}.", spent("This key's", "tokens"))
+        }
+        Limit::Concurrency => {
+            "This key is at its limit of concurrent requests. Try again when one ends.".to_owned()
+        }
+        Limit::Held => "The rest of this key's budget is reserved by its requests in flight. \
+            Try again when one ends."
+            .to_owned(),
+        Limit::Budget(period) => format!(
+            "This key's budget for the {} (UTC) is spent. Ask the gateway's operator for more.",
+            period.as_str()
+        ),
+    };
+    let is_quota = matches!(limit, Limit::Budget(_));
+    let code = if is_quota { "insufficient_quota" } else { "rate_limit_exceeded" };
+    Error::refused(StatusCode::TOO_MANY_REQUESTS, code, message).with_retry_after(wait)
+}
+
+impl Allowance {
+    pub fn add_headers(&self, headers: &mut HeaderMap) {
+        for (names, bucket) in [REQUEST_HEADERS, TOKEN_HEADERS].into_iter().zip(self.0) {
+            let ([limit, remaining, reset], Some((draw, used))) = (names, bucket) else { continue };
+            headers.insert(limit, HeaderValue::from(draw.per_minute as u64));
+            headers.insert(remaining, HeaderValue::from((draw.capacity - used) as u64));
+            let full_in = match draw.refill_time(used).as_micros().div_ceil(1000) as u64 {
+                millis @ ..1000 => format!("{millis}ms"),
+                millis => format!("{}s", millis.div_ceil(1000)),
+            };
+            headers.insert(reset, full_in.try_into().expect("it is visible ASCII"));
+        }
     }
 }

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::exchange::Job;
 use super::reply::{Answer, Collected};
+use super::settle::Meter;
 use super::{opaque, relay, translate};
 use crate::error::{Error, Kind, Result};
 use crate::upstream::{Group, Model, ReplyBody, Slot};
@@ -23,9 +24,15 @@ pub struct Attempt {
     pub model: Arc<Model>,
     /// The position of its target in the route.
     pub rank: usize,
+    /// Charges the exchange once the attempt, and any stream that came of it, is over.
+    pub meter: Arc<Meter>,
 }
 
 impl Attempt {
+    pub fn new(job: &Arc<Job>, model: &Arc<Model>, rank: usize) -> Self {
+        Self { job: job.clone(), model: model.clone(), rank, meter: Meter::new(job, model).into() }
+    }
+
     /// Returns at the first output. The slot is then the answer's, and learns how it ends.
     pub async fn run(self, mut slot: Slot) -> Result<Answer> {
         let began = Instant::now();
@@ -35,6 +42,7 @@ impl Attempt {
                 Ok(answer.holding(slot))
             }
             Err(error) => {
+                self.meter.failed(&error);
                 slot.failed(&error);
                 Err(error)
             }
@@ -68,6 +76,7 @@ impl Attempt {
             self.job.exchange.note(|record| record.dropped.append(&mut call.dropped));
         }
         let json = [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))];
+        self.meter.start();
         let reply = self.model.send(Method::POST, call, &json, body.into()).await?;
         match reply.status().is_success() {
             true => Ok(reply),

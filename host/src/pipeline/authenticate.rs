@@ -8,7 +8,7 @@ use http::{HeaderMap, StatusCode};
 use crate::error::{Error, Result};
 use crate::gateway::Snapshot;
 use crate::keys::{Key, TokenHash, hash_token, presented_tokens};
-use crate::store::Subject;
+use crate::store::{Holder, Subject};
 use crate::upstream::Model;
 
 #[derive(Clone)]
@@ -26,6 +26,11 @@ impl Caller {
 
     pub fn may_use(&self, model: &Model) -> bool {
         self.key.as_ref().is_none_or(|key| key.may_use(model))
+    }
+
+    pub fn holder(&self) -> Option<Holder> {
+        let key = self.key.as_ref().map(|key| Holder::Key(key.account.clone()));
+        key.or(self.token.map(Holder::Token))
     }
 
     /// The caller's key or token, if there is either.
@@ -60,15 +65,21 @@ fn client_address(snapshot: &Snapshot, peer: IpAddr, headers: &HeaderMap) -> IpA
         return address;
     }
     let lines = headers.get_all("x-forwarded-for").iter().rev();
-    for hop in lines.flat_map(|line| line.to_str().unwrap_or_default().rsplit(',')).map(str::trim) {
-        let Ok(hop) = hop.parse().or_else(|_| hop.parse().map(|socket: SocketAddr| socket.ip()))
-        else {
-            break;
-        };
-        address = IpAddr::to_canonical(&hop);
+    // Split as bytes, or a client could hide the proxy's entry by putting non-ASCII before it.
+    let hops = lines.flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b','));
+    for hop in hops.map(<[u8]>::trim_ascii).filter(|hop| !hop.is_empty()) {
+        let Some(hop) = parse_hop(hop) else { break };
+        address = hop.to_canonical();
         if !trusted(&address) {
             break;
         }
     }
     address
+}
+
+/// Some proxies add the port, or put IPv6 in brackets.
+fn parse_hop(hop: &[u8]) -> Option<IpAddr> {
+    let hop = str::from_utf8(hop).ok()?;
+    let with_port = || hop.parse().ok().map(|socket: SocketAddr| socket.ip());
+    hop.trim_matches(['[', ']']).parse().ok().or_else(with_port)
 }

@@ -97,7 +97,7 @@ impl<'a> Candidates<'a> {
                 .position(|candidate| (candidate.rank, candidate.member) == chosen)?;
             // Another worker may have taken the last slot meanwhile.
             if self.all[position].is_capable(self.job).await
-                && let Some(slot) = self.all[position].model.live.try_acquire(now)
+                && let Some(slot) = self.all[position].model.live.try_acquire(now).await
             {
                 return Some((position, slot));
             }

@@ -21,9 +21,7 @@ pub async fn count(job: &Arc<Job>) -> Result<Answer> {
             let Some(relayed) = model.adapter.relay(&model.target, &job.request).await? else {
                 return Ok(None);
             };
-            relay(&Attempt { job: job.clone(), model: model.clone(), rank }, relayed)
-                .await
-                .map(Some)
+            relay(&Attempt::new(job, model, rank), relayed).await.map(Some)
         };
         match counted.await {
             Ok(Some(answer)) => {

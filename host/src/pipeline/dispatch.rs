@@ -31,7 +31,7 @@ pub async fn dispatch(job: &Arc<Job>) -> Result<Answer> {
             record.attempts += 1;
         });
         tracing::debug!(id = exchange.id, model = model.name(), "attempt");
-        let attempt = Attempt { job: job.clone(), model: model.clone(), rank };
+        let attempt = Attempt::new(job, model, rank);
         let error = match attempt.run(slot).await {
             Ok(answer) => return Ok(answer),
             Err(error) => error,

@@ -6,15 +6,19 @@ use std::time::{Instant, SystemTime};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode, Uri, header};
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
+use super::admit::Allowance;
 use super::authenticate::Caller;
+use super::settle::{self, Charge};
 use crate::api::{Api, Shape};
 use crate::error::{Error, Kind};
 use crate::gateway::{Gateway, Snapshot};
+use crate::money;
 use crate::request::Request;
 use crate::routing::{Route, Rule};
+use crate::store::Reservation;
 use crate::upstream::Model;
-use crate::wit::types::Usage;
 
 /// One request and its reply. A streamed reply keeps it alive until the stream ends.
 pub struct Exchange {
@@ -37,6 +41,8 @@ pub struct Exchange {
 #[derive(Default)]
 pub struct Record {
     pub key: Option<Arc<str>>,
+    pub reservation: Option<Reservation>,
+    pub allowance: Allowance,
     pub rule: Option<Arc<Rule>>,
     /// The entry that answered, or was tried last.
     pub model: Option<Arc<Model>>,
@@ -53,7 +59,8 @@ pub struct Record {
     /// None if the client left before any reply.
     pub status: Option<StatusCode>,
     pub error: Option<Error>,
-    pub usage: Option<Usage>,
+    /// One for each upstream attempt that consumed something, added as it ends.
+    pub charges: SmallVec<[Charge; 1]>,
 }
 
 /// A request that has been admitted and routed.
@@ -67,10 +74,8 @@ pub struct Job {
 impl Exchange {
     pub fn begin(gateway: Arc<Gateway>, head: &Parts) -> Arc<Self> {
         let (snapshot, api) = (gateway.snapshot(), Api::of(head.uri.path()));
-        let allowed = |origin: &&HeaderValue| {
-            let mut origins = snapshot.config.server.cors_origins.iter();
-            origins.any(|allowed| allowed.as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
-        };
+        let allowed =
+            |origin: &&HeaderValue| snapshot.config.server.allows_origin(origin.as_bytes());
         Arc::new(Self {
             id: new_id(),
             api,
@@ -112,9 +117,10 @@ impl Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         let record = self.record.get_mut();
-        if self.parent.is_some() {
-            return;
+        if let Some(parent) = &self.parent {
+            return parent.note(|parent| parent.charges.append(&mut record.charges));
         }
+        let cost = settle::settle(&self.gateway.lasting.ledger, record);
         let error = record.error.as_ref();
         macro_rules! log {
             ($level:ident) => {
@@ -131,8 +137,10 @@ impl Drop for Exchange {
                     attempts = (record.attempts > 1).then_some(record.attempts),
                     fallback = record.fallback,
                     cache = record.cache,
-                    input_tokens = record.usage.map(|usage| usage.input_tokens),
-                    output_tokens = record.usage.map(|usage| usage.output_tokens),
+                    input_tokens = settle::total(&record.charges, |usage| usage.input_tokens),
+                    output_tokens = settle::total(&record.charges, |usage| usage.output_tokens),
+                    estimated = record.charges.iter().any(|c| c.is_estimate).then_some(true),
+                    cost_usd = (cost > 0).then(|| money::to_usd(cost)),
                     error = error.map(|error| error.code.as_deref().unwrap_or(error.kind.as_str())),
                     cause = error.and_then(|error| error.cause.as_deref()),
                     "request"

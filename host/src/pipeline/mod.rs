@@ -16,6 +16,7 @@ mod relay;
 mod reply;
 mod respond;
 mod screen;
+mod settle;
 mod stream;
 mod translate;
 
@@ -59,7 +60,7 @@ async fn serve(
         return Ok(response);
     }
     let request = receive::receive(&exchange.snapshot, head, body, &caller).await?;
-    admit::admit(exchange, &request, &caller)?;
+    admit::admit(exchange, &request, &caller).await?;
     let route = exchange.snapshot.routing.route(&request).await?;
     let job = Job::new(exchange, request, caller, route);
     respond::when_ready(job, |job| async move {

@@ -4,6 +4,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, header};
 
 use super::attempt::Attempt;
 use super::reply::{Answer, Piece};
+use super::settle::Consumed;
 use crate::error::{Kind, Result};
 use crate::request::is_credential;
 use crate::upstream::is_of_the_connection;
@@ -33,6 +34,7 @@ pub async fn pass(attempt: &Attempt, Relayed { mut call, edits, .. }: Relayed) -
             (error, _) => error,
         });
     }
+    attempt.meter.update(Consumed { is_finished: true, ..Consumed::default() });
     let (mut head, mut body) = reply.into_parts();
     head.headers = headers;
     let pieces = async_stream::try_stream! {

@@ -6,10 +6,11 @@ use http::StatusCode;
 
 use super::attempt::{Attempt, has_content_type};
 use super::reply::Answer;
+use super::settle::Consumed;
 use super::stream::{self, Frames, Progress, Source};
 use crate::api::{Api, Seen, Watcher};
 use crate::error::{Error, Kind, Result};
-use crate::request::Request;
+use crate::request::{Request, estimate};
 use crate::wire::{Framer, Node, range_in, write_event};
 use crate::wit::adapting::Relayed;
 
@@ -36,11 +37,19 @@ pub async fn relay(attempt: &Attempt, relayed: Relayed) -> Result<Answer> {
     let json = simdutf8::basic::from_utf8(&body)
         .map_or_else(|_| String::from_utf8_lossy(&body), Into::into);
     match watch.read(json.trim_start_matches('\u{feff}')).map(|(_, pieces)| pieces.concat()) {
-        // A client that reads events would find none in it, and take that for an empty answer.
-        Ok(_) if request.streamed() => {
-            Err(Error::upstream(Kind::Unavailable, "did not stream its reply"))
+        Ok(json) => {
+            if watch.watcher.usage.is_none_or(|usage| usage.output_tokens == 0)
+                && request.api != Api::Embeddings
+            {
+                watch.watcher.estimated_output = estimate::output_tokens(&json);
+            }
+            watch.update_meter(true);
+            match request.streamed() {
+                // A client that reads events would find none, and take that for an empty answer.
+                true => Err(Error::upstream(Kind::Unavailable, "did not stream its reply")),
+                false => Ok(Answer::Whole(Bytes::from(json))),
+            }
         }
-        Ok(json) => Ok(Answer::Whole(Bytes::from(json))),
         Err(trouble) => Err(Box::pin(watch.explain(trouble)).await),
     }
 }
@@ -89,9 +98,6 @@ impl Watch {
         {
             return Err(failed(&format!("gave up with `{reason}`")));
         }
-        if seen.usage {
-            self.attempt.job.exchange.note(|record| record.usage = self.watcher.usage);
-        }
         for signature in seen.signatures.iter().filter(|signature| !signature.is_empty()) {
             self.attempt.model.target.remember(signature);
         }
@@ -102,6 +108,11 @@ impl Watch {
             None => [json, "", ""],
         };
         Ok((seen, pieces))
+    }
+
+    fn update_meter(&self, is_finished: bool) {
+        let Watcher { usage: reported, estimated_output, .. } = self.watcher;
+        self.attempt.meter.update(Consumed { reported, estimated_output, is_finished });
     }
 
     async fn explain(&self, trouble: Trouble) -> Error {
@@ -147,7 +158,9 @@ impl Relay {
 impl Source for Relay {
     async fn advance(&mut self, out: &mut Vec<u8>) -> Result<bool> {
         self.frames.fill(&self.watch.attempt, self.progress).await;
-        match self.forward(out) {
+        let forwarded = self.forward(out);
+        self.watch.update_meter(self.progress.stopped);
+        match forwarded {
             // What follows a whole reply cannot spoil it.
             Err(Trouble::Known(_)) if self.progress.stopped => {}
             Err(trouble) => return Err(Box::pin(self.watch.explain(trouble)).await),

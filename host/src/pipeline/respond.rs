@@ -156,6 +156,7 @@ pub fn finish(exchange: &Exchange, outcome: Result<Response>) -> Response {
         headers.append(header::VARY, HeaderValue::from_static("origin"));
     }
     exchange.note(|record| {
+        record.allowance.add_headers(headers);
         record.dropped.sort();
         record.dropped.dedup();
         let dropped = record.dropped.join(", ");

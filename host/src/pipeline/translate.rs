@@ -6,6 +6,7 @@ use http::StatusCode;
 use super::attempt::{Attempt, has_content_type};
 use super::exchange::{new_id, unix_seconds};
 use super::reply::Answer;
+use super::settle::Consumed;
 use super::stream::{self, Frames, Progress, Source};
 use crate::error::{Error, Kind, Result};
 use crate::plugin::{Decoder, Encoder};
@@ -97,13 +98,20 @@ impl Events {
         content.reserve(events.len());
         // No more than this was read, so the excess is the adapter's own.
         let most = self.content_bytes + self.attempt.max_reply_bytes();
-        for event in events {
+        let absorbed = events.into_iter().try_for_each(|event| {
             let event = self.absorb(event)?;
             if self.content_bytes > most {
                 return Err(self.attempt.model.adapter.garbage("its events are too large"));
             }
             content.extend(event);
-        }
+            Ok(())
+        });
+        self.attempt.meter.update(Consumed {
+            reported: self.usage,
+            estimated_output: self.estimated_output,
+            is_finished: self.progress.stopped,
+        });
+        absorbed?;
         match &mut self.feed {
             Feed::Streamed(frames, _) => frames.is_complete(self.progress).await,
             Feed::Whole(_) if self.progress.stopped => Ok(true),
@@ -133,7 +141,6 @@ impl Events {
             Event::ToolArguments(arguments) => &arguments.text,
             Event::Usage(usage) => {
                 self.usage = Some(*usage);
-                self.attempt.job.exchange.note(|record| record.usage = self.usage);
                 return Ok(None);
             }
             Event::Stop(reason) => {

@@ -171,6 +171,11 @@ impl host::HostRequest for Guest {
         self.fact(Pivot::tokens).await
     }
 
+    fn budget_left(&mut self, _: RequestHandle) -> Result<Option<f64>> {
+        let request = self.request()?;
+        Ok(request.key.as_ref().and_then(|key| request.surroundings.budget_left(key)))
+    }
+
     fn model_state(&mut self, _: RequestHandle, name: String) -> Result<Option<ModelState>> {
         Ok(self.request()?.surroundings.model_state(&name))
     }

@@ -1,5 +1,6 @@
 //! A client's request, once received. Stages and plugins share it and only read it.
 
+pub mod estimate;
 mod pivot;
 mod search;
 
@@ -27,6 +28,8 @@ pub trait Surroundings: Send + Sync {
     fn decode<'a>(&'a self, request: &'a Arc<Request>) -> BoxFuture<'a, Result<Decoded>>;
 
     fn model_state(&self, name: &str) -> Option<ModelState>;
+
+    fn budget_left(&self, key: &str) -> Option<f64>;
 }
 
 pub struct Request {

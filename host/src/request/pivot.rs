@@ -12,7 +12,7 @@ use crate::wit::adapting::Operation;
 use crate::wit::translating::Decoded;
 
 /// Providers charge from about 250 to 1,600 tokens for an image, by its size.
-const TOKENS_PER_ATTACHMENT: u32 = 1000;
+pub(super) const TOKENS_PER_ATTACHMENT: u32 = 1000;
 /// A chat template's role markers.
 const TOKENS_PER_MESSAGE: u32 = 4;
 /// Claude Code puts its own notes in the user's turn under this tag.

@@ -1,12 +1,21 @@
-//! State that outlives a request: rate limits and cached replies.
+//! State that outlives a request: limits, the ledger and cached replies.
 
-mod buckets;
 mod cache;
+mod cluster;
+mod ledger;
+mod limits;
+mod period;
 mod redis;
+pub mod sqlite;
+mod subject;
 
 pub use self::redis::Redis;
-pub use buckets::{Buckets, Subject};
 pub use cache::{Cache, CachedReply, Listener, Origin, Part, Publisher};
+pub use cluster::{Ask, Cluster, SharedSlot};
+pub use ledger::{Ledger, Line, Spending, UsageBy, UsageRow};
+pub use limits::{Account, Claim, Draw, Holder, Limit, Limits, Refusal, Reservation};
+pub use period::today;
+pub use subject::Subject;
 
 /// A SHA-256, under which something is stored.
 pub type Digest = [u8; 32];

@@ -1,23 +1,39 @@
 //! A Redis that may be slow or gone without slowing requests down.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Client, Cmd, FromRedisValue, IntoConnectionInfo, RedisResult};
+use redis::{
+    AsyncConnectionConfig, Client, Cmd, FromRedisValue, IntoConnectionInfo, RedisResult,
+    ScriptInvocation,
+};
 use tokio::sync::Mutex;
 
 use crate::config::{self, Secret};
 
 const TIMEOUT: Duration = Duration::from_millis(500);
-const RECOVERY_INTERVAL: Duration = Duration::from_millis(500);
+const RECOVERY_INTERVAL: Duration = Duration::from_millis(250);
+
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    /// A thread keeps to one connection, so that a reply need not wake another thread.
+    static THREAD: usize = THREADS.fetch_add(1, Ordering::Relaxed);
+}
 
 pub struct Redis {
     client: Client,
     /// Each is opened when first needed, and carries many commands at once.
     connections: Vec<Mutex<Option<MultiplexedConnection>>>,
     down: AtomicBool,
+}
+
+#[derive(Clone, Copy)]
+enum Query<'a> {
+    Command(&'a Cmd),
+    Script(&'a ScriptInvocation<'a>),
 }
 
 impl Redis {
@@ -29,7 +45,8 @@ impl Redis {
             .map_or_else(address, |url| url.expose().to_owned())
             .into_connection_info()?;
         let mut settings = info.redis_settings().clone();
-        if let Some(password) = config.password.as_ref().map(Secret::expose) {
+        let password = config.password.as_ref().map(Secret::expose);
+        if let Some(password) = password.filter(|password| !password.is_empty()) {
             settings = settings.set_password(password);
         }
         if let Some(db) = config.db {
@@ -40,12 +57,32 @@ impl Redis {
         Ok(Arc::new(Self { client, connections, down: AtomicBool::new(false) }))
     }
 
-    /// None if Redis fails. From then on it is not asked until it answers a ping again.
+    /// None if Redis fails. From then on it is not asked until it takes a write again.
     pub async fn run<T: FromRedisValue>(self: &Arc<Self>, command: &Cmd) -> Option<T> {
-        if self.down.load(Ordering::Relaxed) {
+        self.unless_down(Query::Command(command)).await
+    }
+
+    /// As [`run`](Self::run), for a Lua script, which is sent only if Redis does not have it.
+    pub async fn eval<T: FromRedisValue>(
+        self: &Arc<Self>,
+        script: &ScriptInvocation<'_>,
+    ) -> Option<T> {
+        self.unless_down(Query::Script(script)).await
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.down.load(Ordering::Relaxed)
+    }
+
+    pub async fn ping(&self) -> RedisResult<()> {
+        self.ask(Query::Command(&redis::cmd("PING"))).await
+    }
+
+    async fn unless_down<T: FromRedisValue>(self: &Arc<Self>, query: Query<'_>) -> Option<T> {
+        if self.is_down() {
             return None;
         }
-        let outcome = self.try_run(command).await;
+        let outcome = self.ask(query).await;
         if let Err(error) = &outcome
             && !self.down.swap(true, Ordering::Relaxed)
         {
@@ -55,39 +92,55 @@ impl Redis {
         outcome.ok()
     }
 
-    pub async fn ping(&self) -> RedisResult<()> {
-        self.try_run(&redis::cmd("PING")).await
-    }
-
-    async fn try_run<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
-        let running = async {
-            let mut kept = self.connections[fastrand::usize(..self.connections.len())].lock().await;
-            let mut connection = match &*kept {
-                Some(connection) => connection.clone(),
-                None => {
-                    let config = AsyncConnectionConfig::new().set_response_timeout(None);
-                    kept.insert(
-                        self.client.get_multiplexed_async_connection_with_config(&config).await?,
-                    )
-                    .clone()
+    async fn ask<T: FromRedisValue>(&self, query: Query<'_>) -> RedisResult<T> {
+        let place = &self.connections[THREAD.with(|thread| thread % self.connections.len())];
+        let asking = async {
+            let kept = place.lock().await.clone();
+            if let Some(connection) = kept {
+                match query.send(connection).await {
+                    // Servers close idle connections, which is no outage.
+                    Err(error) if error.is_connection_dropped() => *place.lock().await = None,
+                    outcome => return outcome,
                 }
+            }
+            let mut kept = place.lock().await;
+            let connection = match &*kept {
+                Some(connection) => connection.clone(),
+                None => kept.insert(self.connect().await?).clone(),
             };
             drop(kept);
-            command.query_async(&mut connection).await
+            query.send(connection).await
         };
-        tokio::time::timeout(TIMEOUT, running).await.map_err(std::io::Error::from)?
+        tokio::time::timeout(TIMEOUT, asking).await.map_err(std::io::Error::from)?
+    }
+
+    async fn connect(&self) -> RedisResult<MultiplexedConnection> {
+        let config = AsyncConnectionConfig::new().set_response_timeout(None);
+        Box::pin(self.client.get_multiplexed_async_connection_with_config(&config)).await
     }
 }
 
-async fn recover(redis: std::sync::Weak<Redis>) {
+impl Query<'_> {
+    async fn send<T: FromRedisValue>(self, mut to: MultiplexedConnection) -> RedisResult<T> {
+        match self {
+            Self::Command(command) => command.query_async(&mut to).await,
+            Self::Script(script) => script.invoke_async(&mut to).await,
+        }
+    }
+}
+
+async fn recover(redis: Weak<Redis>) {
+    // A Redis that is full or read-only still answers a ping.
+    let mut probe = redis::cmd("SET");
+    probe.arg(&["agentrouter:probe", "1", "EX", "1"]);
     while let Some(redis) = redis.upgrade() {
+        tokio::time::sleep(RECOVERY_INTERVAL).await;
         for connection in &redis.connections {
             connection.lock().await.take();
         }
-        if redis.ping().await.is_ok() {
+        if redis.ask::<()>(Query::Command(&probe)).await.is_ok() {
             redis.down.store(false, Ordering::Relaxed);
             return tracing::warn!("Redis is answering again");
         }
-        tokio::time::sleep(RECOVERY_INTERVAL).await;
     }
 }

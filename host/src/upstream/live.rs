@@ -1,22 +1,28 @@
 //! A model's slots, queue and health. Kept by name, so that they carry over a reload.
 
+mod shared;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 
 use super::health::{Health, Standing};
 use crate::config::{self, CircuitBreaker};
 use crate::error::Error;
+use crate::store::{Cluster, SharedSlot};
 use crate::wit::host::ModelState;
 
 pub struct Live {
     name: String,
     state: Mutex<State>,
+    cluster: Option<Arc<Cluster>>,
+    /// Wakes the task that watches the cluster.
+    changed: Notify,
 }
 
 #[derive(Default)]
@@ -27,6 +33,9 @@ struct State {
     capacity: Option<u32>,
     breaker: CircuitBreaker,
     in_flight: u32,
+    /// Other gateways hold the rest of the capacity.
+    is_full_elsewhere: bool,
+    is_watching_cluster: bool,
     /// By ticket, so in order of arrival.
     waiting: BTreeMap<u64, Arc<Waiter>>,
     health: Health,
@@ -39,6 +48,7 @@ type Waiter = Mutex<Option<oneshot::Sender<Slot>>>;
 pub struct Slot {
     live: Arc<Live>,
     is_trial: bool,
+    shared: Option<SharedSlot>,
 }
 
 /// A request's place in the queues of some full models, given up on drop.
@@ -50,8 +60,8 @@ pub struct Queued {
 }
 
 impl Live {
-    pub fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), state: Mutex::default() }
+    pub fn new(name: &str, cluster: Option<Arc<Cluster>>) -> Self {
+        Self { name: name.to_owned(), state: Mutex::default(), cluster, changed: Notify::new() }
     }
 
     pub fn configure(self: &Arc<Self>, model: &config::Model) {
@@ -80,9 +90,16 @@ impl Live {
     }
 
     /// A slot, if the model is ready and nobody is waiting for it.
-    pub fn try_acquire(self: &Arc<Self>, now: Instant) -> Option<Slot> {
-        let mut state = self.state.lock();
-        (state.standing(now) == Standing::Ready).then(|| self.take_slot(&mut state))
+    pub async fn try_acquire(self: &Arc<Self>, now: Instant) -> Option<Slot> {
+        let (slot, shared) = {
+            let mut state = self.state.lock();
+            let is_ready = state.standing(now) == Standing::Ready;
+            (is_ready.then(|| self.take_slot(&mut state))?, self.shared(&state))
+        };
+        match shared {
+            Some((cluster, capacity)) => Box::pin(self.confirm(slot, cluster, capacity)).await,
+            None => Some(slot),
+        }
     }
 
     pub fn probed(self: &Arc<Self>, outcome: Result<(), String>) {
@@ -102,29 +119,34 @@ impl Live {
 
     fn take_slot(self: &Arc<Self>, state: &mut State) -> Slot {
         state.in_flight += 1;
-        Slot { live: self.clone(), is_trial: state.health.admit() }
+        Slot { live: self.clone(), is_trial: state.health.admit(), shared: None }
     }
 
     /// Hands free slots to those waiting, oldest first.
     fn serve_queue(self: &Arc<Self>) {
-        loop {
-            let mut state = self.state.lock();
-            if state.waiting.is_empty()
-                || !state.has_room()
-                || state.health.standing(Instant::now()) != Standing::Ready
-            {
-                return;
-            }
-            let Some(sender) =
-                state.waiting.pop_first().and_then(|(_, waiter)| waiter.lock().take())
-            else {
-                continue;
-            };
-            let slot = self.take_slot(&mut state);
-            drop(state);
-            // If the waiter has just left, the slot drops here and goes to the next one.
-            _ = sender.send(slot);
+        while self.serve_next(None) {}
+    }
+
+    /// False if nobody could be served. A shared capacity needs a slot from the cluster.
+    fn serve_next(self: &Arc<Self>, shared: Option<SharedSlot>) -> bool {
+        let mut state = self.state.lock();
+        if !state.can_serve_queue(Instant::now()) {
+            return false;
         }
+        if shared.is_none() && self.shared(&state).is_some() {
+            self.watch_cluster(&mut state);
+            return false;
+        }
+        let mut waiters = std::iter::from_fn(|| state.waiting.pop_first());
+        let Some(sender) = waiters.find_map(|(_, waiter)| waiter.lock().take()) else {
+            return false;
+        };
+        let mut slot = self.take_slot(&mut state);
+        drop(state);
+        slot.shared = shared;
+        // If the waiter has just left, the slot drops here and goes to the next one.
+        _ = sender.send(slot);
+        true
     }
 }
 
@@ -133,9 +155,14 @@ impl State {
         self.capacity.is_none_or(|capacity| self.in_flight < capacity)
     }
 
+    fn can_serve_queue(&self, now: Instant) -> bool {
+        !self.waiting.is_empty() && self.has_room() && self.health.standing(now) == Standing::Ready
+    }
+
     fn standing(&self, now: Instant) -> Standing {
+        let is_full = !self.has_room() || self.is_full_elsewhere || !self.waiting.is_empty();
         match self.health.standing(now) {
-            Standing::Ready if !self.has_room() || !self.waiting.is_empty() => Standing::Full,
+            Standing::Ready if is_full => Standing::Full,
             standing => standing,
         }
     }
@@ -174,8 +201,10 @@ impl Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
+        let was_shared = self.shared.take().is_some();
         let mut state = self.live.state.lock();
         state.in_flight -= 1;
+        state.is_full_elsewhere &= !was_shared;
         if self.is_trial {
             state.health.end_trial(false);
         }

@@ -37,6 +37,7 @@ pub const NAMES: &[(&str, Meaning)] = &[
     ("request.query", Meaning::Table(Request::query)),
     ("request.text", Meaning::Value(TEXT, |r| r.text().into())),
     ("request.tokens", Meaning::Value(NUMBER, |r| r.tokens().into())),
+    ("budget_left", Meaning::Value(NUMBER, |r| r.budget_left().into())),
     ("input_length", Meaning::Alias("len(request.text)")),
     ("models", Meaning::Models),
 ];

@@ -45,6 +45,7 @@ pub struct ClientRequest {
     pub headers: BTreeMap<String, String>,
     /// The name of the caller's key.
     pub key: Option<String>,
+    pub budget_left: Option<f64>,
     pub body: Value,
 }
 
@@ -72,6 +73,7 @@ impl Default for ClientRequest {
             path: "/v1/chat/completions".into(),
             headers: BTreeMap::new(),
             key: None,
+            budget_left: None,
             body: json!({ "model": "test-model", "messages": [{ "role": "user", "content": "Hi" }] }),
         }
     }

@@ -28,6 +28,7 @@ pub struct Rig {
 type Dialects = Arc<BTreeMap<&'static str, Dialect>>;
 
 struct Staged {
+    budget_left: Option<f64>,
     dialects: Dialects,
     models: BTreeMap<String, LiveState>,
 }
@@ -107,7 +108,11 @@ impl Rig {
             is_object || Api::of(head.uri.path()) == Api::Http,
             "`request.body` is not a JSON object"
         );
-        let staged = Arc::new(Staged { dialects: self.dialects.clone(), models: models.clone() });
+        let staged = Arc::new(Staged {
+            dialects: self.dialects.clone(),
+            models: models.clone(),
+            budget_left: given.budget_left,
+        });
         Ok(Arc::new(Request::new(head, body, json, given.key.as_deref().map(Into::into), staged)))
     }
 }
@@ -117,7 +122,7 @@ async fn model_of(entry: toml::Table, adapter: &Adapter) -> Result<Model> {
     let source = Source::new("model".into(), text);
     let unfit = |report| anyhow!("{report}");
     let (config, _) = source.load().map_err(unfit)?;
-    let live = Arc::new(Live::new(&config.model_list[0].name));
+    let live = Arc::new(Live::new(&config.model_list[0].name, None));
     let model =
         Model::new(&config, 0, adapter.clone(), live, &Clients::default(), &Arc::default()).await;
     model.map_err(|problem| anyhow!("{}", problem.message()))
@@ -138,6 +143,10 @@ impl Surroundings for Staged {
             dialect.ok_or_else(Error::no_model_api)?.decode_request(request).await
         }
         .boxed()
+    }
+
+    fn budget_left(&self, _: &str) -> Option<f64> {
+        self.budget_left
     }
 
     fn model_state(&self, name: &str) -> Option<ModelState> {

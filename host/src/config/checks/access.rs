@@ -85,6 +85,7 @@ fn check_peers(server: &Server, problems: &mut Vec<Problem>) {
 
 fn check_keys(config: &Config, targets: &Targets, problems: &mut Vec<Problem>) {
     check_names("keys", config.keys.iter().map(|key| &key.name), problems);
+    let has_prices = config.model_list.iter().any(|model| model.price.is_some());
     let mut owners = HashMap::new();
     for (index, key) in config.keys.iter().enumerate() {
         let at = |field: &str| key_path!["keys", index, field];
@@ -111,6 +112,11 @@ fn check_keys(config: &Config, targets: &Targets, problems: &mut Vec<Problem>) {
         problems.extend(check_sha256(key.key_sha256.as_deref(), at("key_sha256")));
         if key.burst.is_some() && key.requests_per_minute.is_none() {
             problems.push(Problem::error(at("burst"), "needs `requests_per_minute` beside it"));
+        }
+        if key.budget.is_some_and(|budget| budget.usd > 0.0) && !has_prices {
+            let problem =
+                Problem::warning(at("budget"), "is never spent, as no model has a `price`");
+            problems.push(problem.on_key());
         }
         for (position, name) in key.models.iter().flatten().enumerate() {
             targets.check_exists(name, at("models").join(position), problems);

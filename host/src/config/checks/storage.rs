@@ -1,4 +1,4 @@
-//! Checks what the gateway reads and stores: `[cache]` and `[plugins]`.
+//! Checks what the gateway reads and stores: `[cache]`, `[cluster]` and `[plugins]`.
 
 use http::uri::Authority;
 
@@ -19,6 +19,8 @@ pub(super) fn check(config: &Config, problems: &mut Vec<Problem>) {
         }
         (CacheType::Memory, None) => {}
     }
+    let cluster = config.cluster.redis.as_ref();
+    problems.extend(cluster.and_then(|redis| check_redis(redis, &key_path!["cluster", "redis"])));
     for (name, plugin) in &config.plugins {
         problems
             .extend(check_sha256(plugin.sha256.as_deref(), key_path!["plugins", name, "sha256"]));

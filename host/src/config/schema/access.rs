@@ -25,6 +25,32 @@ pub struct Key {
     /// The requests that may come at once; by default, a minute's worth.
     #[schemars(range(min = 1))]
     pub burst: Option<u32>,
+    /// Input and output together.
+    #[schemars(range(min = 1))]
+    pub tokens_per_minute: Option<u32>,
+    /// Requests in flight at once, streams included.
+    #[schemars(range(min = 1))]
+    pub max_concurrent: Option<u32>,
+    /// What the key may spend, at the models' prices.
+    pub budget: Option<Budget>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Budget {
+    #[schemars(range(min = 0, max = 1_000_000_000))]
+    pub usd: f64,
+    #[serde(default)]
+    pub period: Period,
+}
+
+/// A calendar day or month in UTC.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Period {
+    Day,
+    #[default]
+    Month,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]

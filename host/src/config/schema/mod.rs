@@ -2,6 +2,7 @@
 
 mod access;
 mod cache;
+mod cluster;
 mod model;
 mod plugin;
 mod routing;
@@ -14,6 +15,7 @@ use serde::Deserialize;
 
 pub use access::*;
 pub use cache::*;
+pub use cluster::*;
 pub use model::*;
 pub use plugin::*;
 pub use routing::*;
@@ -51,6 +53,8 @@ pub struct Config {
     pub keys: Vec<Key>,
     /// Token buckets; a request must pass all of them.
     pub rate_limit: RateLimit,
+    /// Shares state between gateways.
+    pub cluster: Cluster,
     /// Reuses replies to identical requests.
     pub cache: Cache,
     /// WASM components, by name. A built-in's name replaces it.

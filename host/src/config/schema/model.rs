@@ -64,6 +64,8 @@ pub struct Model {
     /// Requests with what the model lacks go to another candidate.
     #[serde(default)]
     pub supports: Supports,
+    /// What the provider charges; by default nothing.
+    pub price: Option<Price>,
     /// Handed to the adapter.
     #[serde(default)]
     pub options: Options,
@@ -116,6 +118,22 @@ impl Default for Supports {
     fn default() -> Self {
         Self { tools: true, vision: true }
     }
+}
+
+/// In US dollars for a million tokens.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Price {
+    #[schemars(range(min = 0, max = 1_000_000))]
+    pub input: f64,
+    /// Input read from the provider's cache; by default, `input`.
+    #[schemars(range(min = 0, max = 1_000_000))]
+    pub cached_input: Option<f64>,
+    /// Input written to the provider's cache; by default, `input`.
+    #[schemars(range(min = 0, max = 1_000_000))]
+    pub cache_write: Option<f64>,
+    #[schemars(range(min = 0, max = 1_000_000))]
+    pub output: f64,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]

@@ -6,8 +6,8 @@ use std::process::Command;
 
 use anyhow::Result;
 
+use crate::access::Access;
 use crate::check::Expected;
-use crate::load::CLIENT_KEY;
 use crate::replies::UPSTREAM_MODEL;
 use crate::rig::Rig;
 use crate::rows::{Provider, Row};
@@ -24,6 +24,8 @@ pub struct Route {
     pub listen: SocketAddr,
     pub upstream: SocketAddr,
     pub provider: Provider,
+    pub access: Access,
+    pub redis: Option<SocketAddr>,
 }
 
 pub const AGENTROUTER: Gateway =
@@ -79,7 +81,9 @@ fn nginx(rig: &Rig, Route { listen, upstream, .. }: &Route) -> Result<Command> {
 
 /// As deployed: a key, a rate limit, a model rewrite, and three rules of which only the last
 /// matches. The second has to search the whole body to find that out.
-fn agentrouter(rig: &Rig, Route { listen, upstream, provider }: &Route) -> Result<Command> {
+fn agentrouter(rig: &Rig, route: &Route) -> Result<Command> {
+    let Route { listen, upstream, provider, .. } = route;
+    let access = route.access.config(route.redis);
     let (port, workers) = (listen.port(), rig.workers);
     let model_type = match provider {
         Provider::OpenAi => "openai",
@@ -90,8 +94,7 @@ fn agentrouter(rig: &Rig, Route { listen, upstream, provider }: &Route) -> Resul
         server = {{ port = {port}, workers = {workers}, data_dir = "data" }}
         admin = {{ port = 0 }}
         log = {{ level = "warn" }}
-        keys = [{{ name = "bench", key = "{CLIENT_KEY}", models = ["coder"] }}]
-        rate_limit.per_key = {{ requests_per_minute = 60000000, burst = 1000000 }}
+        {access}
 
         [[model_list]]
         name = "coder"
@@ -99,6 +102,7 @@ fn agentrouter(rig: &Rig, Route { listen, upstream, provider }: &Route) -> Resul
         endpoint = "http://{upstream}"
         model = "{UPSTREAM_MODEL}"
         api_key = "bench-provider-key"
+        price = {{ input = 0.27, cached_input = 0.07, output = 1.10 }}
 
         # The key may not use this one, so a wrongly routed request fails the run.
         [[model_list]]

@@ -2,13 +2,14 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use http::{Request, Response};
+use http::{HeaderValue, Request, Response, header};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
@@ -22,7 +23,6 @@ use crate::requests;
 use crate::rows::Row;
 
 pub const CONNECTIONS: usize = 32;
-pub const CLIENT_KEY: &str = "bench-client-key";
 
 /// Long enough for a first request to wait while plugins compile.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -32,6 +32,9 @@ pub type Connection = SendRequest<Full<Bytes>>;
 pub struct Load {
     address: SocketAddr,
     request: Request<Full<Bytes>>,
+    /// Used in turn.
+    keys: Vec<HeaderValue>,
+    sent: AtomicUsize,
     expected: Expected,
 }
 
@@ -39,13 +42,14 @@ impl Load {
     pub fn new(address: SocketAddr, row: &Row, expected: Expected) -> Result<Arc<Self>> {
         let request = Request::post(row.client.path())
             .header("host", address.to_string())
-            .header("authorization", format!("Bearer {CLIENT_KEY}"))
             .header("content-type", "application/json")
             .header("accept", "application/json")
             .header("user-agent", "agentrouter-bench")
             .header("x-language", "python")
             .body(Full::new(requests::body(row)))?;
-        Ok(Arc::new(Self { address, request, expected }))
+        let keys = row.access.keys().map(|key| format!("Bearer {key}").try_into());
+        let keys = keys.collect::<Result<_, _>>()?;
+        Ok(Arc::new(Self { address, request, keys, sent: AtomicUsize::new(0), expected }))
     }
 
     pub async fn connect(&self) -> Result<Connection> {
@@ -62,7 +66,10 @@ impl Load {
 
     async fn send(&self, connection: &mut Connection) -> Result<Response<Incoming>> {
         connection.ready().await?;
-        Ok(connection.send_request(self.request.clone()).await?)
+        let mut request = self.request.clone();
+        let key = &self.keys[self.sent.fetch_add(1, Ordering::Relaxed) % self.keys.len()];
+        request.headers_mut().insert(header::AUTHORIZATION, key.clone());
+        Ok(connection.send_request(request).await?)
     }
 
     /// Makes one request and checks its reply. Returns the time to the reply's last byte.

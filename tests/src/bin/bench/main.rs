@@ -1,5 +1,6 @@
 //! Measures what a request costs the gateway, beside nginx in the same run.
 
+mod access;
 mod check;
 mod footprint;
 mod gateways;

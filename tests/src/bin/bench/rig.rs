@@ -8,12 +8,14 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use agentrouter_tests::Redis;
 use anyhow::{Result, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 
 use crate::Options;
+use crate::access::Access;
 use crate::check::Expected;
 use crate::gateways::{Gateway, Route};
 use crate::load::Load;
@@ -36,6 +38,7 @@ pub struct Server {
     pub load: Arc<Load>,
     pub launched: Instant,
     pub address: SocketAddr,
+    _redis: Option<Redis>,
 }
 
 impl Rig {
@@ -70,10 +73,20 @@ impl Rig {
         row: &Row,
         mock: &Server,
     ) -> Result<Server> {
-        let route =
-            Route { listen: free_address()?, upstream: mock.address, provider: row.provider };
+        let redis = match row.access {
+            Access::Clustered => Some(Redis::start().await),
+            _ => None,
+        };
+        let route = Route {
+            listen: free_address()?,
+            upstream: mock.address,
+            provider: row.provider,
+            access: row.access,
+            redis: redis.as_ref().map(Redis::addr),
+        };
         let load = Load::new(route.listen, row, (gateway.expected)(row))?;
-        self.start((gateway.command)(self, &route)?, route.listen, load).await
+        let server = self.start((gateway.command)(self, &route)?, route.listen, load).await?;
+        Ok(Server { _redis: redis, ..server })
     }
 
     pub async fn start(
@@ -90,7 +103,7 @@ impl Rig {
             ensure!(starting, "{} did not start", program.display());
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
-        Ok(Server { process, load, launched, address })
+        Ok(Server { process, load, launched, address, _redis: None })
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::access::Access;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Api {
     Chat,
@@ -56,6 +58,7 @@ pub struct Row {
     pub provider: Provider,
     pub prompt: Prompt,
     pub reply: Reply,
+    pub access: Access,
     /// Requests per second at which latency is measured: well under what two cores can serve.
     pub fixed_rate: u32,
     /// The most that AgentRouter should cost, as a multiple of nginx's CPU time.
@@ -69,6 +72,7 @@ pub const SMALL: Row = Row {
     provider: Provider::OpenAi,
     prompt: Prompt::Question,
     reply: Reply::Whole,
+    access: Access::Usual,
     fixed_rate: 1000,
     target: Some(1.5),
 };
@@ -145,6 +149,26 @@ pub const ROWS: &[Row] = &[
         client: Api::Responses,
         target: Some(4.0),
         ..LARGE
+    },
+    Row { name: "keys-none", title: "1 KB chat, no key or limit", access: Access::Open, ..SMALL },
+    Row {
+        name: "keys-one",
+        title: "1 KB chat, a key with every limit",
+        access: Access::Metered(1),
+        ..SMALL
+    },
+    Row {
+        name: "keys-many",
+        title: "1 KB chat, 10,000 such keys in turn",
+        access: Access::Metered(10_000),
+        ..SMALL
+    },
+    Row {
+        name: "keys-redis",
+        title: "1 KB chat, every limit in Redis",
+        access: Access::Clustered,
+        target: None,
+        ..SMALL
     },
 ];
 

@@ -1,0 +1,106 @@
+//! `agentrouter usage`: the ledger's sums.
+
+use std::io::{ErrorKind, Write};
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+
+use crate::config::Source;
+use crate::store::{Ledger, UsageBy, UsageRow};
+
+const COLUMNS: [&str; 10] = [
+    "name",
+    "requests",
+    "input_tokens",
+    "cached_input_tokens",
+    "output_tokens",
+    "cost_usd",
+    "estimated_requests",
+    "estimated_input_tokens",
+    "estimated_output_tokens",
+    "estimated_cost_usd",
+];
+
+#[derive(Args)]
+pub struct Usage {
+    /// What each row sums over
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    by: UsageBy,
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum Format {
+    #[default]
+    Table,
+    Json,
+    Csv,
+}
+
+impl Usage {
+    pub fn run(self, source: &Source) -> Result<()> {
+        let (config, _) = source.load()?;
+        let rows = Ledger::new(&config.server.data_dir)?.report(self.by)?;
+        let text = match self.format {
+            Format::Table if rows.is_empty() => {
+                format!("No usage is recorded in {}.", config.server.data_dir.display())
+            }
+            Format::Table => table(&rows),
+            Format::Json => serde_json::to_string_pretty(&rows)?,
+            Format::Csv => csv(&rows)?,
+        };
+        match writeln!(std::io::stdout(), "{text}") {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The name comes last, because the width of some scripts on a terminal cannot be known.
+fn table(rows: &[UsageRow]) -> String {
+    let head = ["requests", "estimated", "input", "cached", "output", "cost (USD)", "name"];
+    let cells = |row: &UsageRow| {
+        [
+            row.requests.to_string(),
+            row.estimated_requests.to_string(),
+            row.input_tokens.to_string(),
+            row.cached_input_tokens.to_string(),
+            row.output_tokens.to_string(),
+            format!("{:.6}", row.cost_usd),
+            row.name.split_inclusive(['"', '\'', '\\']).map(printable).collect(),
+        ]
+    };
+    let lines: Vec<_> =
+        [head.map(str::to_owned)].into_iter().chain(rows.iter().map(cells)).collect();
+    let widths: [usize; 6] = std::array::from_fn(|column| {
+        lines.iter().map(|line| line[column].len()).max().unwrap_or_default()
+    });
+    let line = |[numbers @ .., name]: &[String; 7]| {
+        let numbers = numbers.iter().zip(widths).map(|(cell, width)| format!("{cell:>width$}  "));
+        numbers.collect::<String>() + name
+    };
+    lines.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// Escapes what a terminal would obey. A quote or backslash at the end is left as it is.
+fn printable(text: &str) -> String {
+    let (body, last) = text.split_at(text.trim_end_matches(['"', '\'', '\\']).len());
+    format!("{}{last}", body.escape_debug())
+}
+
+fn csv(rows: &[UsageRow]) -> Result<String> {
+    let mut text = COLUMNS.join(",");
+    for row in rows {
+        // A spreadsheet would run a cell that starts with one of these as a formula.
+        let guard = if row.name.starts_with(['=', '+', '-', '@', '\t', '\r']) { "'" } else { "" };
+        text += &match row.name.contains([',', ';', '"', '\t', '\r', '\n']) {
+            true => format!("\n\"{guard}{}\"", row.name.replace('"', "\"\"")),
+            false => format!("\n{guard}{}", row.name),
+        };
+        let fields = serde_json::to_value(row)?;
+        let numbers = COLUMNS.iter().filter_map(|column| fields[column].as_f64());
+        text.extend(numbers.map(|number| format!(",{number}")));
+    }
+    Ok(text)
+}

@@ -1,0 +1,122 @@
+//! Opening the SQLite files in `data_dir`, which several gateways may use at once.
+
+use std::fs::{self, OpenOptions};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+
+/// How long to wait for another process's transaction.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Step `n` takes a file from version `n` to `n + 1`. Steps are only ever appended.
+pub type Migrations = [&'static str];
+
+/// The file was written by a later release.
+#[derive(Debug)]
+pub struct TooNew {
+    found: usize,
+    known: usize,
+}
+
+impl std::fmt::Display for TooNew {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { found, known } = self;
+        write!(
+            out,
+            "its format is version {found}, and this agentrouter knows only up to version {known}; \
+             upgrade agentrouter, or set another `server.data_dir`"
+        )
+    }
+}
+
+impl std::error::Error for TooNew {}
+
+/// Creates the file if need be, for its owner only, and brings it to the latest version. It blocks.
+pub fn open(path: &Path, migrations: &Migrations) -> Result<Connection> {
+    let opening = || -> Result<Connection> {
+        path.parent().map(fs::create_dir_all).transpose()?;
+        // If this fails for another reason than that the file exists, SQLite will say why.
+        _ = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
+        let mut connection = Connection::open(path)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        // Survives any crash of the process without waiting for the disk at each commit.
+        connection.pragma_update(None, "synchronous", "normal")?;
+        if version(&connection, migrations)? < migrations.len() {
+            use_write_ahead_log(&connection)?;
+            migrate(&mut connection, migrations)?;
+        }
+        Ok(connection)
+    };
+    opening().with_context(|| format!("cannot open {}", path.display()))
+}
+
+/// Fails with [`TooNew`]. Another gateway can upgrade a file that this one has open.
+pub fn version(connection: &Connection, migrations: &Migrations) -> Result<usize> {
+    let found: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let (found, known) = (found as usize, migrations.len());
+    ensure!(found <= known, TooNew { found, known });
+    Ok(found)
+}
+
+/// Lets readers and a writer work at once. SQLite's own wait for locks does not cover this switch.
+fn use_write_ahead_log(connection: &Connection) -> rusqlite::Result<()> {
+    let deadline = Instant::now() + BUSY_TIMEOUT;
+    loop {
+        match connection.pragma_update(None, "journal_mode", "wal") {
+            Err(error)
+                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                    && Instant::now() < deadline =>
+            {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+fn migrate(connection: &mut Connection, migrations: &Migrations) -> Result<()> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    // Read again under the lock, because another gateway may have been first.
+    for step in &migrations[version(&transaction, migrations)?..] {
+        transaction.execute_batch(step)?;
+    }
+    transaction.pragma_update(None, "user_version", migrations.len() as u32)?;
+    Ok(transaction.commit()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FIRST: &str = "CREATE TABLE notes (text); INSERT INTO notes VALUES ('kept')";
+    const SECOND: &str = "ALTER TABLE notes ADD stars DEFAULT 5";
+
+    fn notes(connection: &Connection) -> (u32, String, u32) {
+        let read = |row: &rusqlite::Row| row.try_into();
+        connection.query_row("SELECT count(*), text, stars FROM notes", [], read).unwrap()
+    }
+
+    #[test]
+    fn an_older_file_is_upgraded_whole_or_not_at_all_and_a_newer_one_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("new folder/notes.sqlite");
+        open(&path, &[FIRST]).unwrap();
+        open(&path, &[FIRST, SECOND, "not SQL"]).unwrap_err();
+        assert_eq!(notes(&open(&path, &[FIRST, SECOND]).unwrap()), (1, "kept".into(), 5));
+        assert!(open(&path, &[FIRST]).unwrap_err().is::<TooNew>());
+    }
+
+    #[test]
+    fn gateways_that_start_together_migrate_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("notes.sqlite");
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| assert_eq!(notes(&open(&path, &[FIRST, SECOND]).unwrap()).0, 1));
+            }
+        });
+    }
+}
