@@ -128,6 +128,18 @@ impl Routing {
         }
     }
 
+    /// A route that was taken before, if all that it names is still there.
+    pub fn restore(&self, rule: Option<&str>, targets: &[String]) -> Option<Route> {
+        let mut route = Route::to(self.targets.get(targets.first()?)?.clone());
+        for name in &targets[1..] {
+            route.targets.push(self.targets.get(name)?.clone());
+        }
+        if let Some(name) = rule {
+            route.rule = Some(self.rules.iter().find(|rule| rule.name == name)?.clone());
+        }
+        Some(route)
+    }
+
     /// One call evaluates every condition up to the first rule that has none.
     async fn first_that_holds(
         &self,

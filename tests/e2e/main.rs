@@ -19,6 +19,7 @@ mod rate_limits;
 mod relay;
 mod retries;
 mod routing;
+mod sessions;
 mod shutdown;
 mod streams;
 mod team;

@@ -17,7 +17,7 @@ use crate::keys::Keys;
 use crate::plugin::{Adapter, Catalog, Dialect, Engine, Signatures};
 use crate::request::{Request, Surroundings};
 use crate::routing::{Routing, Targets};
-use crate::store::{Cache, Ledger, Limits, Redis};
+use crate::store::{Cache, Ledger, Limits, Redis, Sessions};
 use crate::upstream::{Clients, Group, Live, Model};
 use crate::wit::host::ModelState;
 use crate::wit::translating::Decoded;
@@ -39,6 +39,7 @@ pub struct Snapshot {
     pub routing: Routing,
     pub keys: Keys,
     pub cache: Option<Arc<Cache>>,
+    pub sessions: Sessions,
     pub trusted_proxies: Vec<IpNet>,
     dialects: BTreeMap<&'static str, Dialect>,
     pub catalog: Catalog,
@@ -91,10 +92,24 @@ impl Snapshot {
             problems.push(Problem::error(key_path!["cache", "redis"], error.to_string()));
             None
         });
+        let earlier = previous.map(|previous| &previous.sessions);
+        let sessions = Sessions::open(&config, lasting.cluster.as_ref(), earlier).await;
+        let unusable =
+            |error| Problem::error(key_path!["sessions", "history"], format!("{error:#}"));
+        let sessions = sessions.map_err(|error| problems.push(unusable(error))).ok()?;
         let (keys, trusted_proxies) =
             (Keys::new(&config, &lasting.limits), config.server.trusted_networks());
-        let snapshot =
-            Self { config, models, routing, keys, cache, trusted_proxies, dialects, catalog };
+        let snapshot = Self {
+            config,
+            models,
+            routing,
+            keys,
+            cache,
+            sessions,
+            trusted_proxies,
+            dialects,
+            catalog,
+        };
         (!problems.iter().any(Problem::is_error)).then_some(snapshot)
     }
 

@@ -8,6 +8,8 @@ use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::exchange::Job;
+use super::fit::Fitting;
+use super::session::Continuity;
 use crate::error::{Error, Kind, Result};
 use crate::upstream::{Model, Slot, Standing};
 use crate::wit::adapting::Operation;
@@ -21,15 +23,25 @@ pub struct Candidate<'a> {
     pub rank: usize,
     /// Its position in that target's members.
     member: usize,
-    /// Whether it is another issuer than that of the request's signatures, its tier, and whether
-    /// it would clamp the output. Lower is better.
-    preference: (bool, u32, bool),
+    preference: Preference,
+    pub fitting: Fitting,
     pub tries: u32,
     /// When it may be tried again.
     not_before: Option<Instant>,
     /// It will not serve this request, for the reason in `error`.
     pub ruled_out: bool,
     pub error: Option<Error>,
+}
+
+/// Among the members of one target, lower is better.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Preference {
+    /// It issued neither the request's signatures nor its previous response.
+    is_stranger: bool,
+    tier: u32,
+    /// The session is on another member, or on none.
+    is_unpinned: bool,
+    clamps_output: bool,
 }
 
 pub struct Candidates<'a> {
@@ -52,13 +64,20 @@ impl<'a> Candidates<'a> {
                 {
                     let clamps =
                         model.config.max_output_tokens.is_some_and(|limit| asked > Some(limit));
-                    let preference =
-                        (issuer != Some(model.target.issuer), model.config.tier, clamps);
+                    let Continuity { replicas, holder, .. } = &job.continuity;
+                    let preference = Preference {
+                        is_stranger: issuer != Some(model.target.issuer)
+                            && holder.as_deref() != Some(model.name()),
+                        tier: model.config.tier,
+                        is_unpinned: !replicas.iter().any(|name| **name == *model.name()),
+                        clamps_output: clamps,
+                    };
                     all.push(Candidate {
                         model,
                         rank,
                         member,
                         preference,
+                        fitting: Fitting::default(),
                         tries: 0,
                         not_before: None,
                         ruled_out: false,
@@ -133,8 +152,11 @@ impl Candidate<'_> {
         })
     }
 
-    /// Rules it out if the config says that it cannot take the request.
+    /// Rules it out if the config says that it cannot take the request, even shortened. A summary
+    /// is written here, before a slot is held, since the same model may be the one to write it.
     pub async fn is_capable(&mut self, job: &Job) -> bool {
+        self.fitting.by_estimate(job, self.model).await;
+        let job = self.fitting.job.as_deref().unwrap_or(job);
         let config = &self.model.config;
         // A token takes at least a byte, so most requests need no estimate.
         let window =

@@ -26,17 +26,23 @@ pub async fn dispatch(job: &Arc<Job>) -> Result<Answer> {
         };
         let (model, rank) = (candidates.all[position].model, candidates.all[position].rank);
         let fallback = (rank > 0).then(|| candidates.fallback_reason());
+        let fitting = &candidates.all[position].fitting;
         exchange.note(|record| {
+            record.truncated = fitting.removed;
             (record.model, record.fallback, record.calling) = (Some(model.clone()), fallback, true);
             record.attempts += 1;
         });
         tracing::debug!(id = exchange.id, model = model.name(), "attempt");
-        let attempt = Attempt::new(job, model, rank);
+        let attempt = Attempt::new(fitting.job.as_ref().unwrap_or(job), model, rank);
         let error = match attempt.run(slot).await {
             Ok(answer) => return Ok(answer),
             Err(error) => error,
         };
         exchange.note(|record| (record.calling, record.dropped) = (false, Vec::new()));
+        let fitting = &mut candidates.all[position].fitting;
+        if error.kind == Kind::Overflow && Box::pin(fitting.further(job, model)).await {
+            continue;
+        }
         let (id, model, kind, cause) =
             (&exchange.id, model.name(), error.kind.as_str(), error.cause.as_deref());
         match error.kind {

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::admit::Allowance;
 use super::authenticate::Caller;
+use super::session::Continuity;
 use super::settle::{self, Charge};
 use crate::api::{Api, Shape};
 use crate::error::{Error, Kind};
@@ -64,11 +65,13 @@ pub struct Record {
 }
 
 /// A request that has been admitted and routed.
+#[derive(Clone)]
 pub struct Job {
     pub exchange: Arc<Exchange>,
     pub request: Arc<Request>,
     pub caller: Caller,
     pub route: Route,
+    pub continuity: Continuity,
 }
 
 impl Exchange {
@@ -164,7 +167,13 @@ impl Job {
         let rule = route.rule.as_ref().map(|rule| rule.name.as_str());
         tracing::debug!(id = exchange.id, rule, target = route.targets[0].name, "routed");
         exchange.note(|record| record.rule = route.rule.clone());
-        Arc::new(Self { exchange: exchange.clone(), request, caller, route })
+        Arc::new(Self {
+            exchange: exchange.clone(),
+            request,
+            caller,
+            route,
+            continuity: Continuity::default(),
+        })
     }
 }
 

@@ -9,15 +9,18 @@ mod count_tokens;
 mod dispatch;
 mod exchange;
 mod fingerprint;
-pub mod internal;
+mod fit;
+mod internal;
 mod opaque;
 mod receive;
 mod relay;
 mod reply;
 mod respond;
 mod screen;
+mod session;
 mod settle;
 mod stream;
+mod transcript;
 mod translate;
 
 use std::net::IpAddr;
@@ -62,12 +65,16 @@ async fn serve(
     let request = receive::receive(&exchange.snapshot, head, body, &caller).await?;
     admit::admit(exchange, &request, &caller).await?;
     let route = exchange.snapshot.routing.route(&request).await?;
-    let job = Job::new(exchange, request, caller, route);
+    let (job, session) = session::open(Job::new(exchange, request, caller, route)).await?;
     respond::when_ready(job, |job| async move {
-        match &job.exchange.snapshot.cache {
+        let answer = match &job.exchange.snapshot.cache {
             _ if job.request.api == Api::CountTokens => Box::pin(count_tokens::count(&job)).await,
             Some(store) => Box::pin(cache::through(store, &job)).await,
             None => dispatch::dispatch(&job).await,
+        }?;
+        match session {
+            Some(session) => Box::pin(session.close(job, answer)).await,
+            None => Ok(answer),
         }
     })
     .await

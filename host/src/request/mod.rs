@@ -18,7 +18,7 @@ pub use search::{Pattern, PatternIndex};
 
 use crate::api::Api;
 use crate::error::{Error, Kind, Result};
-use crate::wire::{Document, Node};
+use crate::wire::{Document, Node, splice};
 use crate::wit::host::ModelState;
 use crate::wit::translating::Decoded;
 
@@ -85,6 +85,16 @@ impl Request {
         let json = Document::parse(body.clone())
             .map_err(|why| Error::new(Kind::Refused, format!("The request {}.", why.0)))?;
         Ok(Arc::new(Self::new(head, body, Some(json), key, surroundings)))
+    }
+
+    /// The same request with values replaced or, where there is no new JSON, removed.
+    pub fn edited(&self, edits: &[(&str, Option<&str>)]) -> Result<Arc<Self>> {
+        let json = self.json.as_ref().ok_or_else(|| "it is not JSON".to_owned());
+        let body = json.and_then(|json| splice(json, edits.iter().copied()));
+        let body = body.map_err(|why| {
+            Error::new(Kind::Refused, format!("The request cannot be edited: {why}."))
+        })?;
+        Self::composed(self.head.clone(), body, self.key.clone(), self.surroundings.clone())
     }
 
     pub fn path(&self) -> &str {

@@ -66,6 +66,23 @@ impl Pivot {
         }
     }
 
+    /// The conversation as plain text, a message each, without its system prompt.
+    pub fn lines(&self) -> Vec<String> {
+        let line = |message: Node| {
+            let role = message
+                .get("role")?
+                .as_str()
+                .filter(|role| role != "system" && role != "developer")?;
+            let calls = message.get("tool_calls").into_iter().flat_map(Node::values);
+            let calls = calls
+                .filter_map(|call| Some(format!("(calls {})", call.get("function")?.raw()).into()));
+            let said: Vec<_> =
+                message.get("content").into_iter().flat_map(texts).chain(calls).collect();
+            Some(format!("{role}: {}", said.join("\n")))
+        };
+        self.messages().filter_map(line).collect()
+    }
+
     pub fn has_tools(&self) -> bool {
         ["tools", "functions"]
             .iter()

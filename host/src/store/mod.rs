@@ -1,4 +1,4 @@
-//! State that outlives a request: limits, the ledger and cached replies.
+//! State that outlives a request: limits, the ledger, cached replies and sessions.
 
 mod cache;
 mod cluster;
@@ -6,6 +6,7 @@ mod ledger;
 mod limits;
 mod period;
 mod redis;
+mod sessions;
 pub mod sqlite;
 mod subject;
 
@@ -15,6 +16,7 @@ pub use cluster::{Ask, Cluster, SharedSlot};
 pub use ledger::{Ledger, Line, Spending, UsageBy, UsageRow};
 pub use limits::{Account, Claim, Draw, Holder, Limit, Limits, Refusal, Reservation};
 pub use period::today;
+pub use sessions::{Hints, History, Sessions, Write};
 pub use subject::Subject;
 
 /// A SHA-256, under which something is stored.

@@ -97,6 +97,10 @@ impl<'a> Node<'a> {
         self.raw.starts_with('{')
     }
 
+    pub fn is_null(self) -> bool {
+        self.raw == "null"
+    }
+
     pub fn is_true(self) -> bool {
         self.raw == "true"
     }

@@ -3,6 +3,7 @@
 mod access;
 mod models;
 mod rules;
+mod sessions;
 mod storage;
 mod targets;
 
@@ -18,6 +19,7 @@ pub(super) fn check(config: &Config, doubtful: &[KeyPath]) -> Vec<Problem> {
     access::check(config, &targets, &mut problems);
     models::check(config, &targets, &mut problems);
     rules::check(config, &targets, &mut problems);
+    sessions::check(config, &targets, &mut problems);
     storage::check(config, &mut problems);
 
     let doubtful: HashSet<&[Step]> = doubtful.iter().map(KeyPath::steps).collect();

@@ -7,6 +7,7 @@ mod model;
 mod plugin;
 mod routing;
 mod server;
+mod sessions;
 
 use std::collections::BTreeMap;
 
@@ -20,6 +21,7 @@ pub use model::*;
 pub use plugin::*;
 pub use routing::*;
 pub use server::*;
+pub use sessions::*;
 
 // Upper bounds keep arithmetic on times and sizes from overflowing.
 const YEAR_MS: u64 = 365 * 24 * 3600 * 1000;
@@ -57,6 +59,8 @@ pub struct Config {
     pub cluster: Cluster,
     /// Reuses replies to identical requests.
     pub cache: Cache,
+    /// Affinity and stored history.
+    pub sessions: Sessions,
     /// WASM components, by name. A built-in's name replaces it.
     pub plugins: BTreeMap<String, Plugin>,
 }

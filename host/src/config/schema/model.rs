@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Options, YEAR_MS};
+use super::{OnOverflow, Options, YEAR_MS};
 use crate::config::Secret;
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
@@ -66,6 +66,9 @@ pub struct Model {
     pub supports: Supports,
     /// What the provider charges; by default nothing.
     pub price: Option<Price>,
+    /// What to do with a conversation that does not fit.
+    #[serde(default)]
+    pub on_overflow: OnOverflow,
     /// Handed to the adapter.
     #[serde(default)]
     pub options: Options,

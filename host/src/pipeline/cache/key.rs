@@ -60,6 +60,7 @@ fn of_target(target: &Group) -> Digest {
             seen.apis,
             seen.max_output_tokens,
             seen.context_window,
+            config.on_overflow,
         ])
     });
     let start = Fingerprint::new("target").and(&target.name);

@@ -2,11 +2,12 @@
 
 mod flights;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
 use moka::policy::EvictionPolicy;
+use redis::Script;
 use serde::{Deserialize, Serialize};
 
 pub use flights::{Flights, Listener, Part, Publisher};
@@ -20,6 +21,8 @@ const REDIS_PREFIX: &str = "agentrouter:cache:2:";
 const MAX_REPLY_BYTES: u64 = 16 << 20;
 /// What keeping an entry costs beyond its body.
 const ENTRY_BYTES: usize = 256;
+
+static PUT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("put.lua")));
 
 /// What a reply's headers say of how it was made.
 #[derive(Clone, Serialize, Deserialize)]
@@ -106,12 +109,11 @@ impl Cache {
             }
             Backend::Redis(redis) => {
                 let head = serde_json::json!([reply.origin, reply.stored_at]).to_string();
-                let mut command = redis::cmd("EVAL");
-                command.arg(include_str!("put.lua")).arg(3).arg(redis_key(&key));
-                command.arg(&["expiries", "sizes"].map(|name| [REDIS_PREFIX, name].concat()));
-                command.arg([head.as_bytes(), b"\n", &reply.body].concat()).arg(reply.weight());
-                command.arg(self.config.ttl_seconds * 1000).arg(self.config.max_size_mb << 20);
-                redis.run::<()>(&command).await;
+                let mut put = PUT.key(redis_key(&key));
+                put.key(&["expiries", "sizes"].map(|name| [REDIS_PREFIX, name].concat()));
+                put.arg([head.as_bytes(), b"\n", &reply.body].concat()).arg(reply.weight());
+                put.arg(self.config.ttl_seconds * 1000).arg(self.config.max_size_mb << 20);
+                redis.eval::<()>(&put).await;
             }
         }
     }

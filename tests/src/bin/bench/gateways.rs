@@ -25,6 +25,7 @@ pub struct Route {
     pub upstream: SocketAddr,
     pub provider: Provider,
     pub access: Access,
+    pub cached: bool,
     pub redis: Option<SocketAddr>,
 }
 
@@ -82,7 +83,7 @@ fn nginx(rig: &Rig, Route { listen, upstream, .. }: &Route) -> Result<Command> {
 /// As deployed: a key, a rate limit, a model rewrite, and three rules of which only the last
 /// matches. The second has to search the whole body to find that out.
 fn agentrouter(rig: &Rig, route: &Route) -> Result<Command> {
-    let Route { listen, upstream, provider, .. } = route;
+    let Route { listen, upstream, provider, cached, .. } = route;
     let access = route.access.config(route.redis);
     let (port, workers) = (listen.port(), rig.workers);
     let model_type = match provider {
@@ -94,6 +95,7 @@ fn agentrouter(rig: &Rig, route: &Route) -> Result<Command> {
         server = {{ port = {port}, workers = {workers}, data_dir = "data" }}
         admin = {{ port = 0 }}
         log = {{ level = "warn" }}
+        cache = {{ enabled = {cached} }}
         {access}
 
         [[model_list]]

@@ -82,6 +82,7 @@ impl Rig {
             upstream: mock.address,
             provider: row.provider,
             access: row.access,
+            cached: row.cached,
             redis: redis.as_ref().map(Redis::addr),
         };
         let load = Load::new(route.listen, row, (gateway.expected)(row))?;

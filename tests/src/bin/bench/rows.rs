@@ -59,6 +59,8 @@ pub struct Row {
     pub prompt: Prompt,
     pub reply: Reply,
     pub access: Access,
+    /// With the memory cache on, every request but the first is a hit.
+    pub cached: bool,
     /// Requests per second at which latency is measured: well under what two cores can serve.
     pub fixed_rate: u32,
     /// The most that AgentRouter should cost, as a multiple of nginx's CPU time.
@@ -73,6 +75,7 @@ pub const SMALL: Row = Row {
     prompt: Prompt::Question,
     reply: Reply::Whole,
     access: Access::Usual,
+    cached: false,
     fixed_rate: 1000,
     target: Some(1.5),
 };
@@ -149,6 +152,13 @@ pub const ROWS: &[Row] = &[
         client: Api::Responses,
         target: Some(4.0),
         ..LARGE
+    },
+    Row {
+        name: "cache-hit",
+        title: "1 KB chat, from the memory cache",
+        cached: true,
+        target: Some(1.0),
+        ..SMALL
     },
     Row { name: "keys-none", title: "1 KB chat, no key or limit", access: Access::Open, ..SMALL },
     Row {

@@ -1,0 +1,109 @@
+//! The places at which a conversation can lose its older part and still be valid.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::pipeline::transcript::{self, Role};
+use crate::request::Request;
+use crate::wire::Node;
+
+pub struct Cuts<'a> {
+    request: &'a Request,
+    pointer: &'static str,
+    pub items: Vec<Node<'a>>,
+    /// How many items the system prompt takes.
+    pub lead: usize,
+    /// Oldest first, so each keeps less than the one before.
+    pub all: Vec<Cut>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Cut {
+    /// The items from here on are kept.
+    pub at: usize,
+    /// So is this one: inside a tool loop, the prompt that began it.
+    prompt: Option<usize>,
+}
+
+/// A request without its older messages.
+pub struct Shortened {
+    pub request: Arc<Request>,
+    pub removed: usize,
+    pub tokens: u32,
+}
+
+impl<'a> Cuts<'a> {
+    /// Only items before `limit` may go.
+    pub fn of(request: &'a Request, limit: usize) -> Option<Self> {
+        let items: Vec<Node> =
+            transcript::of(request).filter(|list| list.is_array())?.values().collect();
+        let (lead, splits_a_call) = (transcript::lead(&items), splits_a_call(&items));
+        let (mut all, mut prompt, mut previous) = (Vec::new(), None, Role::Unknown);
+        for (at, item) in items.iter().enumerate().take(limit.saturating_add(1)).skip(lead) {
+            let role = transcript::role(*item);
+            let cut = match role {
+                Role::Instruction | Role::Unknown => continue,
+                Role::Prompt => {
+                    prompt = Some(at);
+                    Some(Cut { at, prompt: None })
+                }
+                Role::Output if previous == Role::Result => Some(Cut { at, prompt }),
+                Role::Output | Role::Result => None,
+            };
+            all.extend(cut.filter(|_| at > lead && !splits_a_call[at]));
+            previous = role;
+        }
+        Some(Self { request, pointer: transcript::pointer(request.api)?, items, lead, all })
+    }
+
+    /// The position in `all` of the cut that keeps the most within `budget` tokens.
+    pub async fn first_within(&self, budget: u32) -> Option<usize> {
+        let (mut low, mut high) = (0, self.all.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            match self.apply(middle, &[]).await.ok()?.tokens <= budget {
+                true => high = middle,
+                false => low = middle + 1,
+            }
+        }
+        (low < self.all.len()).then_some(low)
+    }
+
+    /// Makes the cut at `position` in `all`, with `filling` in place of what goes.
+    pub async fn apply(&self, position: usize, filling: &[String]) -> Result<Shortened> {
+        let Cut { at, prompt } = self.all[position];
+        let older = self.items[self.lead..at].iter();
+        let declarations = older.filter(|item| transcript::declares_tools(**item));
+        let before = self.items[..self.lead].iter().chain(declarations);
+        let after = prompt.iter().map(|prompt| &self.items[*prompt]).chain(&self.items[at..]);
+        let kept: Vec<&str> = before
+            .map(|item| item.raw())
+            .chain(filling.iter().map(String::as_str))
+            .chain(after.map(|item| item.raw()))
+            .collect();
+        let removed = self.items.len() + filling.len() - kept.len();
+        let request = self.with_items(&kept)?;
+        let tokens = request.pivot().await?.tokens();
+        Ok(Shortened { request, removed, tokens })
+    }
+
+    pub fn with_items(&self, items: &[&str]) -> Result<Arc<Request>> {
+        self.request.edited(&[(self.pointer, Some(&transcript::list(items)))])
+    }
+}
+
+/// For each item, whether it or a later one answers a call that was made before it.
+fn splits_a_call(items: &[Node]) -> Vec<bool> {
+    let mut unmatched = HashSet::new();
+    let newest_first = items.iter().rev().map(|item| {
+        unmatched.extend(transcript::results(*item));
+        for id in transcript::calls(*item) {
+            unmatched.remove(&id);
+        }
+        !unmatched.is_empty()
+    });
+    let mut splits: Vec<bool> = newest_first.collect();
+    splits.reverse();
+    splits
+}

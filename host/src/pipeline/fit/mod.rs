@@ -1,0 +1,92 @@
+//! Shortening a conversation until it fits a model.
+
+mod cuts;
+mod summary;
+
+use std::sync::Arc;
+
+use self::cuts::{Cuts, Shortened};
+use super::exchange::Job;
+use crate::config::OnOverflow;
+use crate::upstream::Model;
+
+/// The room left for an answer when the client names no limit, unless the window is small.
+const USUAL_OUTPUT_TOKENS: u32 = 4096;
+/// After the upstream has found a request too long, the next try is this share of it.
+const RETRY_SHARE: f64 = 0.6;
+/// Enough to get below a tenth.
+const MAX_RETRIES: u8 = 5;
+
+/// One request, as one model is to get it.
+#[derive(Default)]
+pub struct Fitting {
+    /// None while nothing is cut.
+    pub job: Option<Arc<Job>>,
+    /// How many messages are cut.
+    pub removed: usize,
+    is_estimated: bool,
+    retries: u8,
+}
+
+impl Fitting {
+    /// Shortens the request if it looks too long for the model's `context_window`.
+    pub async fn by_estimate(&mut self, job: &Job, model: &Model) {
+        if !std::mem::replace(&mut self.is_estimated, true)
+            && is_allowed(job, model)
+            && let Some(budget) = budget(job, model)
+            // A token takes at least a byte, so most requests need no estimate.
+            && job.request.body.len() > budget as usize
+            && let Some(shortened) = Box::pin(shorten(job, model, budget)).await
+        {
+            self.adopt(job, shortened);
+        }
+    }
+
+    /// For when the upstream has reported an overflow. Returns whether there is less to send now.
+    pub async fn further(&mut self, job: &Job, model: &Model) -> bool {
+        if !is_allowed(job, model) || self.retries == MAX_RETRIES {
+            return false;
+        }
+        self.retries += 1;
+        let Ok(sent) = self.job.as_deref().unwrap_or(job).request.pivot().await else {
+            return false;
+        };
+        let (sent, budget) = (sent.tokens(), f64::from(sent.tokens()) * RETRY_SHARE);
+        let shortened = shorten(job, model, budget as u32).await;
+        shortened.filter(|new| new.tokens < sent).map(|new| self.adopt(job, new)).is_some()
+    }
+
+    fn adopt(&mut self, job: &Job, Shortened { request, removed, .. }: Shortened) {
+        (self.job, self.removed) = (Some(Arc::new(Job { request, ..job.clone() })), removed);
+    }
+}
+
+/// Stored history may always be cut; what the client sent, only if the model's config says so.
+fn is_allowed(job: &Job, model: &Model) -> bool {
+    model.config.on_overflow != OnOverflow::Error || job.continuity.stored_until > 0
+}
+
+/// The input tokens that leave room for the answer.
+fn budget(job: &Job, model: &Model) -> Option<u32> {
+    let window = model.config.context_window?;
+    let output = job.request.max_tokens().unwrap_or(USUAL_OUTPUT_TOKENS.min(window / 8));
+    Some(window - output.min(model.config.max_output_tokens.unwrap_or(u32::MAX)).min(window / 2))
+}
+
+/// None if the request is within `budget` or has nothing to cut. If no cut is enough, this makes
+/// the deepest.
+async fn shorten(job: &Job, model: &Model, budget: u32) -> Option<Shortened> {
+    if job.request.pivot().await.ok()?.tokens() <= budget {
+        return None;
+    }
+    let (policy, stored_until) = (model.config.on_overflow, job.continuity.stored_until);
+    let limit = if policy == OnOverflow::Error { stored_until } else { usize::MAX };
+    let cuts = Cuts::of(&job.request, limit)?;
+    let deepest = cuts.all.len().checked_sub(1)?;
+    if (policy == OnOverflow::Summarize || stored_until > 0)
+        && let Some(summarised) = summary::shorten(job, &cuts, budget).await
+    {
+        return Some(summarised);
+    }
+    cuts.apply(cuts.first_within(budget).await.unwrap_or(deepest), &[]).await.ok()
+}

@@ -1,0 +1,81 @@
+//! Short texts that a request can do without, such as the name of a session's replica. Each lasts
+//! until it has gone unread for the time to live.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use moka::policy::EvictionPolicy;
+use moka::sync::Cache;
+use redis::Script;
+
+use super::redis_key;
+use crate::store::{Digest, Redis};
+
+/// About 100,000 sessions, however many ids callers make up.
+const MAX_BYTES: u64 = 32 << 20;
+/// What keeping an entry costs beyond its text.
+const ENTRY_BYTES: usize = 300;
+
+static READ: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "
+    local found = {}
+    for position, key in ipairs(KEYS) do
+      found[position] = redis.call('GET', key)
+      redis.call('EXPIRE', key, ARGV[1])
+    end
+    return found",
+    )
+});
+
+pub struct Hints {
+    /// In a cluster, it stands in while Redis is down.
+    local: Cache<Digest, Arc<str>>,
+    cluster: Option<Arc<Redis>>,
+    ttl_seconds: u64,
+}
+
+impl Hints {
+    pub(super) fn new(
+        ttl_seconds: u64,
+        cluster: Option<&Arc<Redis>>,
+        previous: Option<&Self>,
+    ) -> Self {
+        let local = match previous.filter(|previous| previous.ttl_seconds == ttl_seconds) {
+            Some(previous) => previous.local.clone(),
+            None => Cache::builder()
+                .max_capacity(MAX_BYTES)
+                .eviction_policy(EvictionPolicy::lru())
+                .weigher(|_, text: &Arc<str>| {
+                    (text.len() + ENTRY_BYTES).try_into().unwrap_or(u32::MAX)
+                })
+                .time_to_idle(Duration::from_secs(ttl_seconds))
+                .build(),
+        };
+        Self { local, cluster: cluster.cloned(), ttl_seconds }
+    }
+
+    /// One for each key.
+    pub async fn get(&self, keys: &[Digest]) -> Vec<Option<Arc<str>>> {
+        let mut found: Vec<_> = keys.iter().map(|key| self.local.get(key)).collect();
+        if let Some(redis) = self.cluster.as_ref().filter(|_| !keys.is_empty()) {
+            let names: Vec<String> = keys.iter().map(|key| redis_key("hint", key)).collect();
+            let mut script = READ.key(names);
+            script.arg(self.ttl_seconds);
+            let shared: Option<Vec<Option<String>>> = Box::pin(redis.eval(&script)).await;
+            for (hint, shared) in found.iter_mut().zip(shared.into_iter().flatten()) {
+                *hint = shared.map(Arc::from);
+            }
+        }
+        found
+    }
+
+    pub async fn set(&self, key: Digest, text: &str) {
+        self.local.insert(key, text.into());
+        if let Some(redis) = &self.cluster {
+            let mut command = redis::cmd("SETEX");
+            command.arg(redis_key("hint", &key)).arg(self.ttl_seconds).arg(text);
+            Box::pin(redis.run::<()>(&command)).await;
+        }
+    }
+}
