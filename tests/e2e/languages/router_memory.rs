@@ -5,7 +5,8 @@ use super::{config_of, with_plugin};
 /// A request with no `X-Route` passes this many rules, and each calls the router.
 const RULES: usize = 99;
 /// Well below the growth at which the gateway would replace a leaking instance.
-const MAX_GROWTH_BYTES: u64 = 3 << 20;
+const MAX_GROWTH_BYTES: u64 = 2 << 20;
+const STRETCHES: usize = 10;
 
 #[tokio::test]
 async fn calls_through_the_python_router_leave_memory_flat() {
@@ -26,10 +27,14 @@ async fn calls_through_the_python_router_leave_memory_flat() {
         gateway.resident_bytes()
     };
 
-    let warm = memory_after(20_000).await;
-    for quarter in 1..=4 {
-        let now = memory_after(calls / 4).await;
-        println!("{} calls: {} KB, from {} KB", quarter * calls / 4, now >> 10, warm >> 10);
-        assert!(now < warm + MAX_GROWTH_BYTES, "memory grew from {warm} to {now} bytes");
+    let mut sizes = vec![memory_after(20_000).await];
+    for _ in 0..STRETCHES {
+        sizes.push(memory_after(calls / STRETCHES).await);
     }
+    println!("resident bytes over {calls} calls: {sizes:?}");
+
+    // The process grows once, about when its start-up threads retire. A leak keeps growing.
+    let steps = || sizes.windows(2).map(|pair| pair[1].saturating_sub(pair[0]));
+    let growth = steps().sum::<u64>() - steps().max().unwrap();
+    assert!(growth < MAX_GROWTH_BYTES, "it grew by {growth} bytes besides its largest step");
 }
