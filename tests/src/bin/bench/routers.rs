@@ -21,10 +21,8 @@ const CALLS: usize = 100;
 
 pub async fn report(rig: &Rig, folder: &Path, options: &Options) -> Result<()> {
     let mock = rig.start_mock(&SMALL).await?;
-    println!(
-        "\n| router | size, KB | CPU µs per call | cached start to first reply, s | RSS, MB |"
-    );
-    println!("|---|--:|--:|--:|--:|");
+    println!("\n| router | size, KB | CPU µs per call | cached start to first reply, s |");
+    println!("|---|--:|--:|--:|");
     for language in ["rust", "c", "python", "js"] {
         let router = folder.join(format!("router-{language}.wasm"));
         let kilobytes = fs::metadata(&router).context(router.display().to_string())?.len() / 1024;
@@ -43,12 +41,7 @@ pub async fn report(rig: &Rig, folder: &Path, options: &Options) -> Result<()> {
             fresh.load.exchange(&mut fresh.load.connect().await?).await?;
             seconds.push(fresh.launched.elapsed().as_secs_f64());
         }
-        println!(
-            "| {language} | {kilobytes} | {:.2} | {:.3} | {:.0} |",
-            median(micros),
-            median(seconds),
-            one.process.resident_megabytes()?
-        );
+        println!("| {language} | {kilobytes} | {:.2} | {:.3} |", median(micros), median(seconds));
     }
     Ok(())
 }
