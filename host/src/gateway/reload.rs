@@ -134,3 +134,21 @@ fn needing_restart(old: &Config, new: &Config) -> Vec<&'static str> {
     ];
     changed.into_iter().flatten().collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_cannot_go_while_the_listener_stays_beyond_loopback() {
+        let config = |more: &str| {
+            let text = format!("{more}\n[[model_list]]\nname = 'm'\nmodel_type = 'echo'");
+            Source::new("config.toml".into(), text).load().unwrap().0
+        };
+        let key = "[[keys]]\nname = 'alice'\nkey = 'secret-of-alice'";
+        let exposed = config(&format!("server.host = '0.0.0.0'\n{key}"));
+        assert!(unfit_to_swap_in(&exposed, &config("")).is_some());
+        assert!(unfit_to_swap_in(&exposed, &config(key)).is_none());
+        assert!(unfit_to_swap_in(&config(key), &config("")).is_none());
+    }
+}

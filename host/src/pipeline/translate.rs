@@ -96,13 +96,10 @@ impl Events {
             }
         };
         content.reserve(events.len());
-        // No more than this was read, so the excess is the adapter's own.
+        // No more than this was read, so any excess is the adapter's own.
         let most = self.content_bytes + self.attempt.max_reply_bytes();
         let absorbed = events.into_iter().try_for_each(|event| {
-            let event = self.absorb(event)?;
-            if self.content_bytes > most {
-                return Err(self.attempt.model.adapter.garbage("its events are too large"));
-            }
+            let event = self.absorb(event, most)?;
             content.extend(event);
             Ok(())
         });
@@ -120,7 +117,7 @@ impl Events {
     }
 
     /// Returns the event if it is content.
-    fn absorb(&mut self, mut event: Event) -> Result<Option<Event>> {
+    fn absorb(&mut self, mut event: Event, most_content_bytes: usize) -> Result<Option<Event>> {
         let text = match &mut event {
             _ if self.progress.ended => return Ok(None),
             Event::Text(text) | Event::Reasoning(text) => text,
@@ -159,6 +156,9 @@ impl Events {
             return Ok(None);
         }
         self.content_bytes += text.len();
+        if self.content_bytes > most_content_bytes {
+            return Err(self.attempt.model.adapter.garbage("its events are too large"));
+        }
         if let Event::Text(text)
         | Event::Reasoning(text)
         | Event::ToolArguments(crate::wit::types::ToolArguments { text, .. }) = &event

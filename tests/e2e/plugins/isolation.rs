@@ -8,7 +8,7 @@ async fn a_plugin_reaches_nothing_outside_itself() {
     let config = mock.model("main", "adapting")
         + &key_block("alice")
         + ROUTER_RULE
-        + "condition = \"headers['x-world'] == 'router'\"\n"
+        + "condition = \"request.headers['x-world'] == 'router'\"\n"
         + &plugin_block("unruly", unruly_router())
         + &plugin_block("adapting", unruly_adapter());
     let setup = Setup::new(&config).env("A_SECRET", "value").file("private.txt", "private");
