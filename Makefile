@@ -19,7 +19,7 @@ export PLUGIN_TARGET_DIR := $(abspath $(TARGET))/components
 PLUGIN_SOURCES = $(shell find wit plugin-sdk host/templates host/src/cli/plugin/new.rs examples/plugins scripts/build-plugins \
 	-name bindings -prune -o -name __pycache__ -prune -o -type f ! -name 'plugin.wasm*' -print)
 
-.PHONY: run test lint bench bench-plugins test-real test-servers test-agents test-plugin-memory release wasm-target
+.PHONY: run test lint bench bench-plugins test-real test-servers test-agents test-encoders test-plugin-memory release wasm-target
 .DELETE_ON_ERROR:
 
 run: release
@@ -60,7 +60,7 @@ REAL_READY := $(PYTHON_READY) $(if $(AGENTROUTER_BIN),,release)
 REAL_GATEWAY := $(or $(AGENTROUTER_BIN),$(TARGET)/release/agentrouter)
 REAL_BIN := AGENTROUTER_BIN="$(REAL_GATEWAY)"
 
-test-real: test-servers test-agents test-plugin-memory
+test-real: test-servers test-agents test-encoders test-plugin-memory
 
 test-servers: .tools/llama.cpp/installed .tools/ollama/installed $(MODEL) $(REAL_READY)
 	$(REAL_BIN) $(VENV)/bin/pytest tests/python/real $(ARGS)
@@ -75,6 +75,10 @@ test-plugin-memory: $(REAL_READY)
 	$(MAKE) $(PLUGINS)/built GATEWAY="$(REAL_GATEWAY)"
 	ROUTER_CALLS=1000000 AGENTROUTER_BIN="$(abspath $(REAL_GATEWAY))" \
 		cargo test --workspace --locked --test e2e router_memory -- --nocapture
+
+test-encoders: wasm-target
+	cargo build --workspace --bins --locked
+	cargo test --workspace --locked --test e2e intents::encoder -- --ignored
 
 release: wasm-target
 	cargo build --release --locked

@@ -8,6 +8,7 @@ pub mod cli;
 pub mod config;
 mod error;
 mod gateway;
+mod intent;
 mod keys;
 mod money;
 mod pipeline;

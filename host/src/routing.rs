@@ -291,7 +291,8 @@ async fn compile_conditions(
     let loaded = catalog.get("conditions")?;
     let (rules, conditions): (Vec<usize>, Vec<String>) = conditioned.into_iter().unzip();
     let models = config.model_list.iter().map(|model| model.name.clone()).collect();
-    match Conditions::compile(loaded, conditions, models).await {
+    let intents = config.intents.iter().map(|intent| intent.name.clone()).collect();
+    match Conditions::compile(loaded, conditions, models, intents).await {
         Ok(Ok(conditions)) => return Some(conditions),
         Ok(Err(found)) => problems.extend(found.into_iter().map(|problem| {
             let rule = rules.get(problem.condition as usize).copied().unwrap_or_default();

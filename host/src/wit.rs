@@ -9,7 +9,7 @@ mod imports {
                 import agentrouter:plugin/types@0.1.0;
             }",
         world: "agentrouter:gateway/imports",
-        // Only the calls that may wait, for a dialect or another thread, are async: the others cost less without.
+        // Only the calls that may wait, for a dialect, a classifier or another thread, are async: the others cost less without.
         imports: {
             "agentrouter:plugin/host.[method]request.text": async | trappable,
             "agentrouter:plugin/host.[method]request.has-tools": async | trappable,
@@ -18,6 +18,8 @@ mod imports {
             "agentrouter:plugin/host.[method]request.body-matches": async | trappable,
             "agentrouter:plugin/host.[method]pattern.is-match": async | trappable,
             "agentrouter:plugin/host.[static]pattern.regex": async | trappable,
+            "agentrouter:plugin/host.[method]request.intent": async | trappable,
+            "agentrouter:plugin/host.[method]request.intent-confidence": async | trappable,
             default: trappable,
         },
     });

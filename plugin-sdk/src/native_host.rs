@@ -62,6 +62,8 @@ pub struct Request {
     has_tools: bool,
     has_images: bool,
     tokens: u32,
+    intent: Option<String>,
+    intent_confidence: Option<f64>,
     headers: BTreeMap<String, String>,
     query: BTreeMap<String, String>,
     models: BTreeMap<String, ModelState>,
@@ -90,6 +92,10 @@ impl Request {
         has_images, with_images: bool => bool;
         /// An estimate of the input tokens.
         tokens, with_tokens: u32 => u32;
+        /// The `[[intents]]` entry that the text belongs to.
+        intent, with_intent: &str => Option<String>;
+        /// From 0 to 1: how likely the best intent is.
+        intent_confidence, with_intent_confidence: f64 => Option<f64>;
     }
 
     /// A header by name, in any case. Credentials are absent.

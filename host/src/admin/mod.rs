@@ -1,6 +1,7 @@
 //! The operator's listener.
 
 mod guard;
+mod samples;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -44,6 +45,7 @@ impl Admin {
         let is_loopback = listener.local_addr()?.ip().is_loopback();
         let routes = Router::new()
             .route("/api/reload", post(reload))
+            .merge(samples::routes())
             .layer(middleware::from_fn_with_state(
                 (self.gateway.clone(), is_loopback),
                 guard::guard,

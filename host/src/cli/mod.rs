@@ -2,6 +2,7 @@
 
 mod connect;
 mod demo;
+mod intent;
 mod key;
 mod plugin;
 mod serve;
@@ -46,6 +47,9 @@ enum Command {
     Key(key::Key),
     /// Report requests, tokens and cost from the ledger
     Usage(usage::Usage),
+    /// Work with the config's intents
+    #[command(subcommand)]
+    Intent(intent::Intent),
     /// Write, inspect and test plugins
     #[command(subcommand)]
     Plugin(plugin::Plugin),
@@ -76,6 +80,7 @@ async fn execute(arguments: Arguments) -> Result<()> {
         Some(Command::Key(key)) => key.run(),
         Some(Command::Usage(usage)) => usage.run(&source()?),
         Some(Command::Plugin(plugin)) => plugin.run(&arguments.config).await,
+        Some(Command::Intent(intent)) => intent.run(&source()?).await,
         None if arguments.validate => validate::validate(&source()?, arguments.offline).await,
         None => serve::serve(&source()?, serve::Origin::File).await,
     }

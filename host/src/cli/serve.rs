@@ -38,6 +38,7 @@ pub async fn serve(source: &Source, origin: Origin) -> Result<()> {
             .iter()
             .for_each(|warning| tracing::warn!("{}", source.report(std::slice::from_ref(warning))));
     }
+    lasting.intents.adopt(snapshot.syllabus.clone()).await?;
     let server = Server::bind(&snapshot.config.server)?;
     let admin_listener = admin::bind(&snapshot.config.admin).await?;
     let (mut terminate, mut interrupt) =

@@ -23,6 +23,11 @@ pub async fn validate(source: &Source, offline: bool) -> Result<()> {
     let snapshot = Snapshot::load(config, &lasting, None, &mut problems).await;
     let snapshot = snapshot.ok_or_else(|| source.report(&problems))?;
     if !offline {
+        if let Some(syllabus) = snapshot.syllabus.clone()
+            && let Err(error) = lasting.intents.learn_fully(syllabus).await
+        {
+            problems.push(Problem::error(key_path!["intent", "encoder"], format!("{error:#}")));
+        }
         let entries =
             snapshot.config.model_list.iter().enumerate().filter(|(_, entry)| entry.enabled);
         let probes = entries.map(|(index, entry)| probe(index, &snapshot.models[&entry.name]));

@@ -107,9 +107,12 @@ impl Source {
     /// Gives values that have several spellings the one that the gateway compares with.
     fn normalize(&self, config: &mut Config) {
         let folder = self.path.parent().unwrap_or(Path::new(""));
+        config.intent.encoder_path = config.intent.encoder.clone().into();
         let paths = (config.server.tls.iter_mut().flat_map(|tls| [&mut tls.cert, &mut tls.key]))
             .chain([&mut config.server.data_dir])
             .chain(&mut config.log.file)
+            .chain([&mut config.intent.encoder_path])
+            .chain(config.intents.iter_mut().flat_map(|intent| &mut intent.examples_file))
             .chain(config.plugins.values_mut().map(|plugin| &mut plugin.path));
         for path in paths {
             *path = match (path.strip_prefix("~"), dirs::home_dir()) {

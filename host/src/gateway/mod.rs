@@ -52,7 +52,7 @@ impl Gateway {
     }
 
     pub fn is_ready(&self) -> bool {
-        !self.draining.load(Ordering::Relaxed)
+        !self.draining.load(Ordering::Relaxed) && self.lasting.intents.is_ready()
     }
 
     fn activate(&self, snapshot: Arc<Snapshot>) {

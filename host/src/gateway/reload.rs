@@ -8,6 +8,7 @@ use tokio::sync::Mutex;
 
 use super::{Gateway, Snapshot};
 use crate::config::{Config, Problem, Report, Source, key_path};
+use crate::intent::Syllabus;
 use crate::plugin::Stamp;
 use crate::telemetry::log::Logger;
 
@@ -33,7 +34,8 @@ impl Reloader {
         // Compiling at start-up takes long enough for the file to have changed meanwhile.
         let unchanged = Source::read(&path).is_ok_and(|now| now.text() == source.text());
         let config = if unchanged { Stamp::of(&path) } else { Stamp::missing(&path) };
-        let read = Mutex::new(gateway.snapshot().catalog.files().chain([config]).collect());
+        let others = Syllabus::files(&initial).map(|path| Stamp::of(path)).chain([config]);
+        let read = Mutex::new(gateway.snapshot().catalog.files().chain(others).collect());
         Self { gateway, logger: Arc::downgrade(logger), path, initial, read }
     }
 
@@ -70,7 +72,8 @@ impl Reloader {
         let source = Source::read(&self.path)?;
         let (config, mut problems) = source.load()?;
         let plugins = config.plugins.values().map(|plugin| Stamp::of(&plugin.path));
-        *read = plugins.chain([config_file]).collect();
+        let examples = Syllabus::files(&config).map(|path| Stamp::of(path));
+        *read = plugins.chain(examples).chain([config_file]).collect();
         if let Some(problem) = unfit_to_swap_in(&self.initial, &config) {
             return Err(source.report(&[problem]));
         }
@@ -78,6 +81,10 @@ impl Reloader {
         let snapshot =
             Snapshot::load(config, &self.gateway.lasting, Some(&previous), &mut problems).await;
         let snapshot = snapshot.ok_or_else(|| source.report(&problems))?;
+        let learned = self.gateway.lasting.intents.adopt(snapshot.syllabus.clone()).await;
+        learned.map_err(|error| {
+            source.report(&[Problem::error(key_path!["intents"], format!("{error:#}"))])
+        })?;
         if !problems.is_empty() {
             tracing::warn!("{}", source.report(&problems));
         }

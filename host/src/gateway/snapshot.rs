@@ -13,6 +13,7 @@ use super::bookkeeping;
 use crate::api::Api;
 use crate::config::{Config, Problem, did_you_mean, key_path};
 use crate::error::{Error, Result};
+use crate::intent::{Intents, Syllabus};
 use crate::keys::Keys;
 use crate::plugin::{Adapter, Catalog, Dialect, Engine, Signatures};
 use crate::request::{Request, Surroundings};
@@ -26,6 +27,7 @@ use crate::wit::translating::Decoded;
 pub struct Lasting {
     pub engine: Engine,
     pub clients: Clients,
+    pub intents: Arc<Intents>,
     pub signatures: Arc<Signatures>,
     pub ledger: Arc<Ledger>,
     pub limits: Arc<Limits>,
@@ -37,6 +39,7 @@ pub struct Snapshot {
     pub config: Config,
     pub models: BTreeMap<String, Arc<Model>>,
     pub routing: Routing,
+    pub syllabus: Option<Syllabus>,
     pub keys: Keys,
     pub cache: Option<Arc<Cache>>,
     pub sessions: Sessions,
@@ -54,6 +57,7 @@ impl Lasting {
         Ok(Self {
             engine,
             clients: Clients::default(),
+            intents: Intents::new(&config.server.data_dir),
             signatures: Arc::default(),
             ledger,
             limits,
@@ -79,6 +83,7 @@ impl Snapshot {
         .await;
         let models = load_models(&config, &catalog, lasting, previous, problems).await;
         let routing = Routing::new(&config, targets(&config, &models), &catalog, problems).await;
+        let syllabus = Syllabus::read(&config, problems);
         let mut dialects = BTreeMap::new();
         for name in [Api::Chat, Api::Responses, Api::Messages].into_iter().filter_map(Api::dialect)
         {
@@ -103,6 +108,7 @@ impl Snapshot {
             config,
             models,
             routing,
+            syllabus,
             keys,
             cache,
             sessions,

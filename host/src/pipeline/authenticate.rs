@@ -7,6 +7,7 @@ use http::{HeaderMap, StatusCode};
 
 use crate::error::{Error, Result};
 use crate::gateway::Snapshot;
+use crate::intent::Asker;
 use crate::keys::{Key, TokenHash, hash_token, presented_tokens};
 use crate::store::{Holder, Subject};
 use crate::upstream::Model;
@@ -36,6 +37,10 @@ impl Caller {
     /// The caller's key or token, if there is either.
     pub fn identity(&self) -> Option<Subject> {
         self.key_name().map(Subject::Key).or(self.token.map(Subject::Token))
+    }
+
+    pub fn identity_or_address(&self) -> Asker {
+        self.identity().map_or(Asker::At(self.address), Asker::Known)
     }
 }
 

@@ -45,6 +45,7 @@ pub struct Record {
     pub reservation: Option<Reservation>,
     pub allowance: Allowance,
     pub rule: Option<Arc<Rule>>,
+    pub intent: Option<Arc<str>>,
     /// The entry that answered, or was tried last.
     pub model: Option<Arc<Model>>,
     pub attempts: u32,

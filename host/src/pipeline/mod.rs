@@ -5,9 +5,11 @@ mod attempt;
 mod authenticate;
 mod cache;
 mod candidates;
+mod classify;
 mod count_tokens;
 mod dispatch;
 mod exchange;
+mod feedback;
 mod fingerprint;
 mod fit;
 mod internal;
@@ -64,6 +66,10 @@ async fn serve(
     }
     let request = receive::receive(&exchange.snapshot, head, body, &caller).await?;
     admit::admit(exchange, &request, &caller).await?;
+    if feedback::is_feedback(exchange, &request) {
+        return Box::pin(feedback::take(exchange, &request, &caller)).await;
+    }
+    classify::offer(exchange, &request, &caller);
     let route = exchange.snapshot.routing.route(&request).await?;
     let (job, session) = session::open(Job::new(exchange, request, caller, route)).await?;
     respond::when_ready(job, |job| async move {

@@ -19,6 +19,7 @@ use crate::error::{Error, Kind, Result};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const RULE: HeaderName = HeaderName::from_static("x-agentrouter-rule");
+const INTENT: HeaderName = HeaderName::from_static("x-agentrouter-intent");
 const MODEL: HeaderName = HeaderName::from_static("x-agentrouter-model");
 const FALLBACK: HeaderName = HeaderName::from_static("x-agentrouter-fallback");
 const CACHE: HeaderName = HeaderName::from_static("x-agentrouter-cache");
@@ -162,6 +163,7 @@ pub fn finish(exchange: &Exchange, outcome: Result<Response>) -> Response {
         let dropped = record.dropped.join(", ");
         let values = [
             (RULE, record.rule.as_ref().map(|rule| rule.name.as_str())),
+            (INTENT, record.intent.as_deref()),
             (MODEL, record.model.as_ref().map(|model| model.name())),
             (FALLBACK, record.fallback.filter(|_| error.is_none())),
             (CACHE, record.cache),

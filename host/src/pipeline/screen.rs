@@ -51,11 +51,7 @@ pub fn screen(exchange: &Exchange, head: &Parts) -> Result<Option<Response>> {
         ));
     }
     if exchange.api != Api::Http && head.method != Method::POST {
-        return Err(Error::refused(
-            StatusCode::METHOD_NOT_ALLOWED,
-            "method_not_allowed",
-            "This path takes only POST.",
-        ));
+        return Err(only_post());
     }
     match head.uri.path() {
         "/readyz" if !exchange.gateway.is_ready() => Err(Error::refused(
@@ -66,6 +62,14 @@ pub fn screen(exchange: &Exchange, head: &Parts) -> Result<Option<Response>> {
         "/healthz" | "/readyz" => Ok(Some(respond::json(&json!({ "status": "ok" })))),
         _ => Ok(None),
     }
+}
+
+pub fn only_post() -> Error {
+    Error::refused(
+        StatusCode::METHOD_NOT_ALLOWED,
+        "method_not_allowed",
+        "This path takes only POST.",
+    )
 }
 
 fn preflight(head: &Parts) -> Response {

@@ -10,6 +10,7 @@ use super::Target;
 use super::guest::Guest;
 use super::patterns::SEARCHES_BEFORE_INDEX;
 use crate::error::Kind;
+use crate::intent::Verdict;
 use crate::request::{Pattern, Pivot, Request};
 use crate::wire::Node;
 use crate::wit::host::{self, Level, ModelState};
@@ -26,22 +27,33 @@ impl Guest {
     /// A request that has no pivot, being malformed or of no model API, has no such facts.
     async fn fact<T: Default>(&mut self, read: impl FnOnce(&Pivot) -> T) -> Result<T> {
         ensure!(!self.scope.decoding, "a dialect cannot ask for what is read from its own pivot");
-        let (request, since) = (self.request()?.clone(), Instant::now());
-        self.host_wait.lock().since = Some(since);
-        let pivot = request.pivot().await;
-        {
-            let mut wait = self.host_wait.lock();
-            wait.since = None;
-            wait.total += since.elapsed();
-        }
+        let request = self.request()?.clone();
         // Reading is the guest's own doing, so it counts against its time.
-        let fact = pivot.map(read);
-        match fact {
+        match self.excused(request.pivot()).await.map(read) {
             Err(error) if error.kind == Kind::Plugin => {
                 Err(format_err!("{}", error.cause.as_deref().unwrap_or_default()))
             }
             fact => Ok(fact.unwrap_or_default()),
         }
+    }
+
+    async fn verdict(&mut self) -> Result<Option<Verdict>> {
+        // A request's facts are refused or absent together.
+        self.fact(|_| ()).await?;
+        let request = self.request()?.clone();
+        let Ok(pivot) = request.pivot().await else { return Ok(None) };
+        Ok(self.excused(request.verdict(pivot)).await.cloned())
+    }
+
+    /// Waits for the gateway, on time that is not the plugin's.
+    async fn excused<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let since = Instant::now();
+        self.host_wait.lock().since = Some(since);
+        let outcome = work.await;
+        let mut wait = self.host_wait.lock();
+        wait.since = None;
+        wait.total += since.elapsed();
+        outcome
     }
 }
 
@@ -169,6 +181,14 @@ impl host::HostRequest for Guest {
 
     async fn tokens(&mut self, _: RequestHandle) -> Result<u32> {
         self.fact(Pivot::tokens).await
+    }
+
+    async fn intent(&mut self, _: RequestHandle) -> Result<Option<String>> {
+        Ok(self.verdict().await?.and_then(|verdict| verdict.intent.as_deref().map(str::to_owned)))
+    }
+
+    async fn intent_confidence(&mut self, _: RequestHandle) -> Result<Option<f64>> {
+        Ok(self.verdict().await?.and_then(|verdict| verdict.confidence))
     }
 
     fn budget_left(&mut self, _: RequestHandle) -> Result<Option<f64>> {

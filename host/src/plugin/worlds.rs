@@ -85,8 +85,8 @@ impl fmt::Display for Problems {
 impl std::error::Error for Problems {}
 
 impl World for conditions::Conditions {
-    /// The conditions, and the models' names.
-    type Setup = (Vec<String>, Vec<String>);
+    /// The conditions, and the names of the models and of the intents.
+    type Setup = (Vec<String>, Vec<String>, Vec<String>);
 
     fn bind(store: &mut Store<Guest>, instance: &Instance) -> wasmtime::Result<Self> {
         Self::new(store, instance).map_err(not_a("conditions"))
@@ -95,10 +95,12 @@ impl World for conditions::Conditions {
     async fn set_up(
         &self,
         store: &mut Store<Guest>,
-        (conditions, models): &Self::Setup,
+        (conditions, models, intents): &Self::Setup,
     ) -> wasmtime::Result<()> {
-        let problems =
-            self.agentrouter_plugin_evaluating().call_compile(store, conditions, models).await?;
+        let problems = self
+            .agentrouter_plugin_evaluating()
+            .call_compile(store, conditions, models, intents)
+            .await?;
         if problems.is_empty() { Ok(()) } else { Err(Problems(problems).into()) }
     }
 }
@@ -109,8 +111,9 @@ impl Conditions {
         loaded: &Loaded,
         conditions: Vec<String>,
         models: Vec<String>,
+        intents: Vec<String>,
     ) -> wasmtime::Result<std::result::Result<Self, Vec<Problem>>> {
-        match Pool::start(loaded, (conditions, models)).await {
+        match Pool::start(loaded, (conditions, models, intents)).await {
             Ok(pool) => Ok(Ok(Self(pool))),
             Err(error) => error.downcast().map(|Problems(problems)| Err(problems)),
         }

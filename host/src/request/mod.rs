@@ -18,6 +18,7 @@ pub use search::{Pattern, PatternIndex};
 
 use crate::api::Api;
 use crate::error::{Error, Kind, Result};
+use crate::intent::Verdict;
 use crate::wire::{Document, Node, splice};
 use crate::wit::host::ModelState;
 use crate::wit::translating::Decoded;
@@ -32,6 +33,9 @@ pub trait Surroundings: Send + Sync {
     fn budget_left(&self, key: &str) -> Option<f64>;
 }
 
+/// Works out the intent of a request's text.
+type Classify = Box<dyn Fn(String) -> BoxFuture<'static, Option<Verdict>> + Send + Sync>;
+
 pub struct Request {
     pub api: Api,
     pub head: Parts,
@@ -43,6 +47,8 @@ pub struct Request {
     pub key: Option<Arc<str>>,
     pub surroundings: Arc<dyn Surroundings>,
     pivot: OnceCell<Result<Box<Pivot>>>,
+    classify: OnceLock<Classify>,
+    verdict: OnceCell<Option<Box<Verdict>>>,
     unescaped: search::Unescaped,
     streamed: OnceLock<bool>,
 }
@@ -69,6 +75,8 @@ impl Request {
             key,
             surroundings,
             pivot: OnceCell::new(),
+            classify: OnceLock::new(),
+            verdict: OnceCell::new(),
             unescaped: search::Unescaped::default(),
             streamed: OnceLock::new(),
         }
@@ -145,6 +153,19 @@ impl Request {
     pub fn max_tokens(&self) -> Option<u32> {
         let names = ["max_completion_tokens", "max_output_tokens", "max_tokens"];
         names.iter().find_map(|name| self.field(name)?.as_f64()).map(|limit| limit as u32)
+    }
+
+    pub fn classify_with(&self, classify: Classify) {
+        _ = self.classify.set(classify);
+    }
+
+    /// The decision on its intent, made at most once. None without intents or without text.
+    pub async fn verdict(&self, pivot: &Pivot) -> Option<&Verdict> {
+        let classify = self.classify.get()?;
+        let decide = || async {
+            classify(pivot.text().filter(|text| !text.trim().is_empty())?).await.map(Box::new)
+        };
+        self.verdict.get_or_init(decide).await.as_deref()
     }
 
     /// The request as adapters see it, translated at most once.

@@ -2,8 +2,12 @@ use crate::{Problem, Request};
 
 /// A language for the `condition` key. A plugin named `conditions` replaces the built-in one.
 pub trait Conditions: Sized + 'static {
-    /// Compiles every condition of a config; `models` are its `model_list` names.
-    fn compile(conditions: &[String], models: &[String]) -> Result<Self, Vec<Problem>>;
+    /// Compiles every condition of a config; `models` and `intents` are the names that it defines.
+    fn compile(
+        conditions: &[String],
+        models: &[String],
+        intents: &[String],
+    ) -> Result<Self, Vec<Problem>>;
 
     /// The first of `candidates`, which are positions in `conditions`, that holds.
     fn first_match(&self, request: &Request, candidates: &[u32]) -> Option<u32>;
@@ -19,8 +23,8 @@ macro_rules! conditions {
 
 #[cfg(target_arch = "wasm32")]
 impl<T: Conditions> crate::bindings::evaluating::Guest for super::Exported<T> {
-    fn compile(conditions: Vec<String>, models: Vec<String>) -> Vec<Problem> {
-        T::compile(&conditions, &models).map(super::kept::set).err().unwrap_or_default()
+    fn compile(conditions: Vec<String>, models: Vec<String>, intents: Vec<String>) -> Vec<Problem> {
+        T::compile(&conditions, &models, &intents).map(super::kept::set).err().unwrap_or_default()
     }
 
     fn first_match(request: &Request, candidates: Vec<u32>) -> Option<u32> {

@@ -22,6 +22,8 @@ pub enum Type {
 pub enum Values {
     Any,
     OneOf(&'static [&'static str]),
+    /// The name of one of the config's intents.
+    Intent,
     UpperCase,
     LowerCase,
     /// From 0 to 1.
@@ -81,39 +83,45 @@ impl Typed {
     }
 }
 
-pub fn comparison(operator: Operator, left: &Typed, right: &Typed) -> Result<(), Fault> {
+pub fn comparison(
+    operator: Operator,
+    left: &Typed,
+    right: &Typed,
+    intents: &[&str],
+) -> Result<(), Fault> {
     if let Some(null) = [left, right].into_iter().find(|side| side.kind == Type::Null) {
         return null.span.fault("only `==` and `!=` can test for null");
     }
     match (operator, &left.operand) {
-        (Operator::In, _) => comparison(Operator::Contains, right, left),
-        (Operator::Equal | Operator::NotEqual, _) => same_type(left, right, true),
+        (Operator::In, _) => comparison(Operator::Contains, right, left, intents),
+        (Operator::Equal | Operator::NotEqual, _) => same_type(left, right, true, intents),
         (Operator::Contains, Operand::Constant(Value::List(list))) if list.is_empty() => {
             left.span.fault("nothing is in an empty list")
         }
         (Operator::Contains, Operand::Constant(Value::List(list))) => {
             let mut elements = list.iter().map(|value| Typed::constant(value.clone(), left.span));
-            elements.try_for_each(|element| comparison(Operator::Equal, right, &element))
+            elements.try_for_each(|element| comparison(Operator::Equal, right, &element, intents))
         }
         (Operator::Contains, _) if left.kind == Type::Json => Ok(()),
         (Operator::Contains | Operator::StartsWith | Operator::EndsWith, _) => {
             left.require_text()?;
             right.require_text()?;
-            possible(left.kind, right, false)
+            possible(left.kind, right, false, intents)
         }
         _ => match [left, right]
             .into_iter()
             .find(|side| matches!(side.kind, Type::Bool | Type::List))
         {
             Some(side) => side.span.fault(format!("{} has no order", side.kind.name())),
-            None => same_type(left, right, false),
+            None => same_type(left, right, false, intents),
         },
     }
 }
 
-fn same_type(left: &Typed, right: &Typed, whole: bool) -> Result<(), Fault> {
+fn same_type(left: &Typed, right: &Typed, whole: bool, intents: &[&str]) -> Result<(), Fault> {
     if left.kind.can_equal(right.kind) {
-        return possible(left.kind, right, whole).and(possible(right.kind, left, whole));
+        return possible(left.kind, right, whole, intents)
+            .and(possible(right.kind, left, whole, intents));
     }
     let quoted = left.literal_text().or(right.literal_text());
     let advice = match quoted {
@@ -128,7 +136,7 @@ fn same_type(left: &Typed, right: &Typed, whole: bool) -> Result<(), Fault> {
 }
 
 /// Checks that a value of type `kind` can be `literal`, or unless `whole`, have it as a part.
-fn possible(kind: Type, literal: &Typed, whole: bool) -> Result<(), Fault> {
+fn possible(kind: Type, literal: &Typed, whole: bool, intents: &[&str]) -> Result<(), Fault> {
     let (Type::Number(values) | Type::Text(values) | Type::Parameter(values)) = kind else {
         return Ok(());
     };
@@ -136,6 +144,9 @@ fn possible(kind: Type, literal: &Typed, whole: bool) -> Result<(), Fault> {
     literal.span.fault(match (values, value) {
         (Values::OneOf(known), Value::Text(text)) if whole && !known.contains(&text.as_str()) => {
             format!("the value is never `{text}`: {}", suggest(text, known))
+        }
+        (Values::Intent, Value::Text(text)) if whole && !intents.contains(&text.as_str()) => {
+            format!("no intent is named `{text}`: {}", suggest(text, intents))
         }
         (Values::UpperCase, Value::Text(text)) if *text != text.to_uppercase() => {
             format!("the value is in upper case: write `{}`", text.to_uppercase())

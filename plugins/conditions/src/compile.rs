@@ -13,14 +13,16 @@ use crate::value::{Function, Operator};
 
 pub struct Compiler<'a> {
     pub models: Vec<&'a str>,
+    pub intents: Vec<&'a str>,
     pub sources: Vec<Source>,
     positions: BTreeMap<Source, usize>,
 }
 
 impl<'a> Compiler<'a> {
-    pub fn new(models: &'a [String]) -> Self {
-        let models = models.iter().map(String::as_str).collect();
-        Self { models, sources: Vec::new(), positions: BTreeMap::new() }
+    pub fn new(models: &'a [String], intents: &'a [String]) -> Self {
+        let [models, intents] =
+            [models, intents].map(|names| names.iter().map(String::as_str).collect());
+        Self { models, intents, sources: Vec::new(), positions: BTreeMap::new() }
     }
 
     pub fn test(&mut self, expression: Expression) -> Result<Test, Fault> {
@@ -88,7 +90,7 @@ impl<'a> Compiler<'a> {
             let absent = Test::IsNull(if left.kind == Type::Null { right } else { left }.operand);
             return Ok(if operator == Operator::Equal { absent } else { Test::Not(absent.into()) });
         }
-        check::comparison(operator, &left, &right)?;
+        check::comparison(operator, &left, &right, &self.intents)?;
         match operator {
             Operator::Contains => self.containment(left, right),
             Operator::In => self.containment(right, left),

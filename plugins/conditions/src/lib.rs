@@ -26,8 +26,12 @@ pub struct Program {
 agentrouter_sdk::conditions!(Program);
 
 impl Conditions for Program {
-    fn compile(conditions: &[String], models: &[String]) -> Result<Self, Vec<Problem>> {
-        let mut compiler = Compiler::new(models);
+    fn compile(
+        conditions: &[String],
+        models: &[String],
+        intents: &[String],
+    ) -> Result<Self, Vec<Problem>> {
+        let mut compiler = Compiler::new(models, intents);
         let (mut tests, mut problems) = (Vec::new(), Vec::new());
         for (position, condition) in (0..).zip(conditions) {
             match parse::parse(condition).and_then(|expression| compiler.test(expression)) {

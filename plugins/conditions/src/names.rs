@@ -39,6 +39,11 @@ pub const NAMES: &[(&str, Meaning)] = &[
     ("request.tokens", Meaning::Value(NUMBER, |r| r.tokens().into())),
     ("budget_left", Meaning::Value(NUMBER, |r| r.budget_left().into())),
     ("input_length", Meaning::Alias("len(request.text)")),
+    ("intent", Meaning::Value(Type::Text(Values::Intent), |r| r.intent().into())),
+    (
+        "intent_confidence",
+        Meaning::Value(Type::Number(Values::Share), |r| r.intent_confidence().into()),
+    ),
     ("models", Meaning::Models),
 ];
 

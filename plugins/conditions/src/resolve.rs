@@ -18,6 +18,9 @@ impl Compiler<'_> {
         let Some(row) = NAMES.iter().position(|(known, _)| *known == name) else {
             return unknown_name(path, head);
         };
+        if name.starts_with("intent") && self.intents.is_empty() {
+            return span.fault(format!("`{name}` is always null: the config has no `[[intents]]`"));
+        }
         let (operand, kind, steps) = match (&NAMES[row].1, steps) {
             (Meaning::Value(kind, _), steps) => {
                 (self.read(Source::Name { row, key: String::new() }), *kind, steps)

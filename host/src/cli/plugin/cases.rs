@@ -46,6 +46,8 @@ pub struct ClientRequest {
     /// The name of the caller's key.
     pub key: Option<String>,
     pub budget_left: Option<f64>,
+    pub intent: Option<String>,
+    pub intent_confidence: Option<f64>,
     pub body: Value,
 }
 
@@ -74,6 +76,8 @@ impl Default for ClientRequest {
             headers: BTreeMap::new(),
             key: None,
             budget_left: None,
+            intent: None,
+            intent_confidence: None,
             body: json!({ "model": "test-model", "messages": [{ "role": "user", "content": "Hi" }] }),
         }
     }

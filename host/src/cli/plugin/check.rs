@@ -70,7 +70,8 @@ impl Check {
                 ("decode-request", median(async || dialect.decode_request(&request).await).await?)
             }
             "conditions" => {
-                let compiled = Conditions::compile(&rig.loaded, vec!["true".into()], Vec::new());
+                let compiled =
+                    Conditions::compile(&rig.loaded, vec!["true".into()], Vec::new(), Vec::new());
                 let conditions = compiled.await.map_err(cannot_start)?;
                 let conditions =
                     conditions.map_err(|_| anyhow!("it refuses the condition `true`"))?;

@@ -13,6 +13,7 @@ use super::cases::{ClientRequest, LiveState, json_text};
 use crate::api::Api;
 use crate::config::{self, Config, Options, Source};
 use crate::error::Error;
+use crate::intent::Verdict;
 use crate::plugin::{Adapter, Catalog, Dialect, Engine, Loaded, Router};
 use crate::request::{Request, Surroundings};
 use crate::upstream::{Clients, Live, Model};
@@ -113,7 +114,12 @@ impl Rig {
             models: models.clone(),
             budget_left: given.budget_left,
         });
-        Ok(Arc::new(Request::new(head, body, json, given.key.as_deref().map(Into::into), staged)))
+        let request = Request::new(head, body, json, given.key.as_deref().map(Into::into), staged);
+        let (intent, confidence) =
+            (given.intent.as_deref().map(Into::into), given.intent_confidence);
+        let verdict = Verdict { intent, confidence, ..Verdict::default() };
+        request.classify_with(Box::new(move |_| std::future::ready(Some(verdict.clone())).boxed()));
+        Ok(Arc::new(request))
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a config must satisfy beyond its shape.
 
 mod access;
+mod intents;
 mod models;
 mod rules;
 mod sessions;
@@ -17,6 +18,7 @@ pub(super) fn check(config: &Config, doubtful: &[KeyPath]) -> Vec<Problem> {
     let mut problems = Vec::new();
     let targets = Targets::new(config, doubtful);
     access::check(config, &targets, &mut problems);
+    intents::check(config, &targets, &mut problems);
     models::check(config, &targets, &mut problems);
     rules::check(config, &targets, &mut problems);
     sessions::check(config, &targets, &mut problems);

@@ -3,6 +3,7 @@
 mod access;
 mod cache;
 mod cluster;
+mod intent;
 mod model;
 mod plugin;
 mod routing;
@@ -17,6 +18,7 @@ use serde::Deserialize;
 pub use access::*;
 pub use cache::*;
 pub use cluster::*;
+pub use intent::*;
 pub use model::*;
 pub use plugin::*;
 pub use routing::*;
@@ -51,6 +53,10 @@ pub struct Config {
     pub routing: Routing,
     /// The first rule that matches chooses the target.
     pub routing_rules: Vec<Rule>,
+    /// How a request's intent is worked out.
+    pub intent: IntentSettings,
+    /// What requests may ask for, each with its examples.
+    pub intents: Vec<Intent>,
     /// Client keys. With any, every other caller gets 401.
     pub keys: Vec<Key>,
     /// Token buckets; a request must pass all of them.

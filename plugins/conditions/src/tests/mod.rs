@@ -8,7 +8,8 @@ use crate::Program;
 
 fn compile(conditions: &[&str]) -> Result<Program, Vec<Problem>> {
     let conditions: Vec<String> = conditions.iter().map(|&condition| condition.into()).collect();
-    Program::compile(&conditions, &["codex-7b-python".to_owned(), "idle".to_owned()])
+    let models = ["codex-7b-python", "idle"].map(String::from);
+    Program::compile(&conditions, &models, &["translation", "code"].map(String::from))
 }
 
 fn holds(condition: &str, request: &Request) -> bool {

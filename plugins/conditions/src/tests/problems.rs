@@ -4,6 +4,12 @@ use super::compile;
 const TABLE: &str = r#"
 «request.modle» == 'a'
 unknown name `request.modle`: did you mean `request.model`?
+intent == «'translaton'»
+no intent is named `translaton`: did you mean `translation`?
+intent in «['code', 'poem']»
+no intent is named `poem`: use one of `translation`, `code`
+intent_confidence > «80»
+the value is a share from 0 to 1: write 5% as `0.05`
 «text» contains 'a'
 unknown name `text`: did you mean `request.text`?
 «reqest».text contains 'a'

@@ -1,0 +1,89 @@
+//! Reviewing the prompts that `intent.keep_samples` keeps.
+
+use axum::body::Bytes;
+use axum::extract::{Path, Query, State};
+use axum::routing::{delete, get, post};
+use axum::{Json, Router};
+use http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Admin, failure};
+use crate::intent::{Sample, Status};
+
+type Failure = (StatusCode, Json<Value>);
+type Outcome = Result<Json<Value>, Failure>;
+
+#[derive(Deserialize)]
+struct Filter {
+    status: Option<Status>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Acceptance {
+    intent: Option<String>,
+}
+
+pub fn routes() -> Router<Admin> {
+    Router::new()
+        .route("/api/samples", get(list))
+        .route("/api/samples/{id}", delete(reject))
+        .route("/api/samples/{id}/accept", post(accept))
+}
+
+async fn list(State(admin): State<Admin>, Query(filter): Query<Filter>) -> Outcome {
+    let samples =
+        admin.gateway.lasting.intents.samples.list(filter.status).await.map_err(broken)?;
+    let keeping = admin.gateway.snapshot().config.intent.keep_samples;
+    Ok(Json(json!({ "samples": samples, "intents": names(&admin), "keep_samples": keeping })))
+}
+
+async fn accept(State(admin): State<Admin>, Path(id): Path<i64>, body: Bytes) -> Outcome {
+    let intents = admin.gateway.lasting.intents.clone();
+    let asked = match body.trim_ascii() {
+        [] => Acceptance::default(),
+        body => serde_json::from_slice(body).map_err(|error| {
+            failure(StatusCode::BAD_REQUEST, &format!("The body is not valid: {error}."))
+        })?,
+    };
+    let sample = intents.samples.get(id).await.map_err(broken)?.ok_or_else(missing)?;
+    let intent = asked.intent.or(sample.intent).filter(|intent| names(&admin).contains(intent));
+    let intent = intent.ok_or_else(|| {
+        failure(StatusCode::BAD_REQUEST, "Give an `intent` that is one of the config's intents.")
+    })?;
+    change(async move {
+        let sample = intents.samples.accept(id, intent).await?;
+        intents.relearn().await.map(|()| sample)
+    })
+    .await
+}
+
+async fn reject(State(admin): State<Admin>, Path(id): Path<i64>) -> Outcome {
+    let intents = admin.gateway.lasting.intents.clone();
+    change(async move {
+        let sample = intents.samples.remove(id).await?;
+        intents.relearn().await.map(|()| sample)
+    })
+    .await
+}
+
+/// In a task of its own, so that the caller leaving cannot part the file from what is learned.
+async fn change(
+    work: impl Future<Output = anyhow::Result<Option<Sample>>> + Send + 'static,
+) -> Outcome {
+    let sample = tokio::spawn(work).await.map_err(|panic| broken(panic.into()))?.map_err(broken)?;
+    Ok(Json(json!(sample.ok_or_else(missing)?)))
+}
+
+fn names(admin: &Admin) -> Vec<String> {
+    admin.gateway.snapshot().config.intents.iter().map(|intent| intent.name.clone()).collect()
+}
+
+fn missing() -> Failure {
+    failure(StatusCode::NOT_FOUND, "There is no such sample.")
+}
+
+fn broken(error: anyhow::Error) -> Failure {
+    failure(StatusCode::INTERNAL_SERVER_ERROR, &format!("{error:#}"))
+}

@@ -1,0 +1,84 @@
+//! Recent decisions, which their callers may flag.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use moka::policy::EvictionPolicy;
+use moka::sync::Cache;
+use tokio::sync::Semaphore;
+
+use super::cascade::{Stage, Verdict};
+use super::excerpt::{QUOTED_BYTES, excerpt};
+use super::samples::Samples;
+use crate::store::Subject;
+
+const MAX_BYTES: u64 = 32 << 20;
+/// An entry's size without its prompt.
+const ENTRY_BYTES: usize = 400;
+const KEPT_FOR: Duration = Duration::from_secs(3600);
+/// Unsure prompts past this many unfinished writes are not kept, so a slow disk holds no memory.
+static WRITES: Semaphore = Semaphore::const_new(16);
+
+/// Whose request it was.
+#[derive(PartialEq, Eq, Hash)]
+pub enum Asker {
+    Known(Subject),
+    /// One who sent no key or token.
+    At(IpAddr),
+}
+
+pub struct Decision {
+    pub verdict: Verdict,
+    /// Only with `keep_samples`.
+    pub text: Option<String>,
+}
+
+/// By caller and request, so that a caller can find only its own.
+pub struct Decisions {
+    recent: Cache<(Asker, String), Arc<Decision>>,
+    samples: Samples,
+}
+
+impl Decisions {
+    pub(super) fn new(samples: Samples) -> Self {
+        let weigh = |_: &_, decision: &Arc<Decision>| {
+            (ENTRY_BYTES + decision.text.as_ref().map_or(0, String::len)) as u32
+        };
+        let recent = Cache::builder().eviction_policy(EvictionPolicy::lru()).weigher(weigh);
+        Self { recent: recent.max_capacity(MAX_BYTES).time_to_live(KEPT_FOR).build(), samples }
+    }
+
+    /// Logs a decision and remembers it. `text` is given if the prompt may be kept.
+    pub fn record(&self, caller: Asker, id: &str, verdict: Verdict, text: Option<&str>) {
+        tracing::info!(
+            id,
+            intent = verdict.intent.as_deref(),
+            stage = verdict.stage.as_str(),
+            confidence = verdict.confidence.map(|confidence| (confidence * 1e3).round() / 1e3),
+            best = verdict.best.as_deref().filter(|_| verdict.best != verdict.intent),
+            runner_up = verdict.runner_up.as_deref(),
+            fault = verdict.fault,
+            "intent decided"
+        );
+        let text = text.map(|text| excerpt(text, QUOTED_BYTES).into_owned());
+        let was_unsure = verdict.intent.is_none() || verdict.stage == Stage::Llm;
+        if let Some(text) = text.as_ref().filter(|_| was_unsure)
+            && let Ok(write) = WRITES.try_acquire()
+        {
+            let (samples, id) = (self.samples.clone(), id.to_owned());
+            let (text, verdict) = (text.clone(), verdict.clone());
+            tokio::spawn(async move {
+                if let Err(error) = samples.keep(id, text, verdict, None).await {
+                    tracing::warn!("cannot keep a sample: {error:#}");
+                }
+                drop(write);
+            });
+        }
+        self.recent.insert((caller, id.to_owned()), Arc::new(Decision { verdict, text }));
+    }
+
+    pub fn find(&self, caller: Asker, id: &str) -> Option<Arc<Decision>> {
+        self.recent.get(&(caller, id.to_owned()))
+    }
+}

@@ -1,0 +1,54 @@
+//! `POST /v1/feedback`: a caller says what the intent of one of its requests was.
+
+use http::{Method, StatusCode};
+use serde_json::json;
+
+use super::authenticate::Caller;
+use super::exchange::Exchange;
+use super::respond::{self, Response};
+use crate::api;
+use crate::config::did_you_mean;
+use crate::error::{Error, Result};
+use crate::request::Request;
+
+/// Without intents, the path is free for a plain HTTP service.
+pub fn is_feedback(exchange: &Exchange, request: &Request) -> bool {
+    !exchange.snapshot.config.intents.is_empty() && api::unversioned(request.path()) == "/feedback"
+}
+
+pub async fn take(exchange: &Exchange, request: &Request, caller: &Caller) -> Result<Response> {
+    if request.head.method != Method::POST {
+        return Err(super::screen::only_post());
+    }
+    let field = |name| request.field(name).and_then(|field| field.as_str());
+    let (Some(id), Some(intent)) = (field("request_id"), field("intent")) else {
+        let message = "The body must be a JSON object with the strings `request_id` and `intent`.";
+        return Err(Error::refused(StatusCode::BAD_REQUEST, "invalid_body", message));
+    };
+    let (config, intents) = (&exchange.snapshot.config, &exchange.gateway.lasting.intents);
+    let names = || config.intents.iter().map(|intent| intent.name.as_str());
+    if !names().any(|name| name == intent) {
+        let advice = did_you_mean(&intent, names()).map_or(".".into(), |help| format!(": {help}"));
+        let message = format!("There is no such intent{advice}");
+        return Err(Error::refused(StatusCode::BAD_REQUEST, "unknown_intent", message));
+    }
+    let decision = intents.decisions.find(caller.identity_or_address(), &id).ok_or_else(|| {
+        let message = "No recent request of yours has this id and had its intent worked out.";
+        Error::refused(StatusCode::NOT_FOUND, "request_not_found", message)
+    })?;
+    let decided = decision.verdict.intent.as_deref();
+    tracing::info!(id = &*id, intent = &*intent, decided, "intent flagged");
+    let mut kept = false;
+    if let Some(text) = decision.text.clone().filter(|_| config.intent.keep_samples) {
+        let (verdict, intent) = (decision.verdict.clone(), Some(intent.to_string()));
+        kept =
+            intents.samples.keep(id.to_string(), text, verdict, intent).await.map_err(|error| {
+                let message = "The sample could not be kept. The gateway's log has the cause.";
+                Error::refused(StatusCode::INTERNAL_SERVER_ERROR, "sample_not_kept", message)
+                    .with_cause(format!("{error:#}"))
+            })?;
+    }
+    Ok(respond::json(
+        &json!({ "request_id": id, "intent": intent, "decided": decided, "kept": kept }),
+    ))
+}
