@@ -34,7 +34,7 @@ pub struct Candidate<'a> {
 }
 
 /// Among the members of one target, lower is better.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Preference {
     /// It issued neither the request's signatures nor its previous response.
     is_stranger: bool,
@@ -183,6 +183,13 @@ impl Candidate<'_> {
         });
         self.ruled_out = true;
         false
+    }
+
+    /// Answers an overflow that its upstream reported. If there is now less to send, it goes next,
+    /// or each of its replicas would have to find out the same.
+    pub async fn shorten(&mut self, job: &Job) -> bool {
+        self.preference = Preference::default();
+        self.fitting.further(job, self.model).await
     }
 
     pub fn failed(&mut self, error: Error) {

@@ -39,8 +39,7 @@ pub async fn dispatch(job: &Arc<Job>) -> Result<Answer> {
             Err(error) => error,
         };
         exchange.note(|record| (record.calling, record.dropped) = (false, Vec::new()));
-        let fitting = &mut candidates.all[position].fitting;
-        if error.kind == Kind::Overflow && Box::pin(fitting.further(job, model)).await {
+        if error.kind == Kind::Overflow && Box::pin(candidates.all[position].shorten(job)).await {
             continue;
         }
         let (id, model, kind, cause) =

@@ -78,15 +78,16 @@ async fn what_may_not_or_cannot_be_cut_goes_whole_to_a_larger_model() {
 
 #[tokio::test]
 async fn an_overflow_that_the_upstream_reports_leads_to_deeper_cuts_but_not_for_ever() {
-    let Failover { gateway, main, .. } =
-        Failover::start("openai", "on_overflow = 'truncate'").await;
+    let main = Mock::start().await;
+    let replica = |name| main.model(name, "openai") + "group = 'main'\non_overflow = 'truncate'\n";
+    let gateway = Gateway::start(&(replica("a") + &replica("b"))).await;
     main.choose(|request| match request.conversation.messages.len() {
         ..=20 => Turn::text("It fits."),
         _ => Turn::overflow(),
     });
     for (api, stream) in every_form() {
         let reply = gateway.ask(api, &long(20).streamed(stream)).send().await;
-        assert_eq!((reply.served_by(), truncated(&reply)), ("main", 42 - heard(&main).len()));
+        assert_eq!(truncated(&reply), 42 - heard(&main).len());
     }
 
     main.always(Turn::overflow());
