@@ -62,6 +62,7 @@ impl Lasting {
             );
             tokio::time::sleep(FLUSH_INTERVAL).await;
         }
+        self.ledger.close();
         Ok(())
     }
 }

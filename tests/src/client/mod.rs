@@ -85,7 +85,7 @@ impl Request {
     /// Replaces any earlier value.
     pub fn header(mut self, name: &str, value: &str) -> Self {
         let name = http::HeaderName::try_from(name).unwrap();
-        self.inner.headers_mut().insert(name, value.try_into().unwrap());
+        self.inner.headers_mut().insert(name, value.as_bytes().try_into().unwrap());
         self
     }
 

@@ -106,6 +106,11 @@ impl Ledger {
         outcome.is_ok()
     }
 
+    /// Folds SQLite's write-ahead log into the file, so that a copy of the file alone is whole.
+    pub fn close(&self) {
+        self.writer.lock().connection = None;
+    }
+
     /// Usage so far, through any gateway with this `data_dir`. It blocks.
     pub fn report(&self, by: UsageBy) -> Result<Vec<UsageRow>> {
         self.flush();
