@@ -98,7 +98,7 @@ impl Events {
         content.reserve(events.len());
         // No more than this was read, so any excess is the adapter's own.
         let most = self.content_bytes + self.attempt.max_reply_bytes();
-        let absorbed = events.into_iter().try_for_each(|event| {
+        let absorbed: Result<()> = events.into_iter().try_for_each(|event| {
             let event = self.absorb(event, most)?;
             content.extend(event);
             Ok(())
