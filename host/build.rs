@@ -14,6 +14,9 @@ fn main() {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
 
+    // `include_dir!` does not tell cargo what it reads.
+    println!("cargo::rerun-if-changed=console");
+
     let mut names: Vec<String> = fs::read_dir(workspace.join("plugins"))
         .expect("plugins/ is readable")
         .flatten()

@@ -145,6 +145,14 @@ impl Error {
         self
     }
 
+    /// An upstream may echo a secret in any of the texts that it gives.
+    pub fn scrubbed(mut self, scrub: impl Fn(&str) -> String) -> Self {
+        self.0.message = scrub(&self.message);
+        self.0.code = self.code.as_deref().map(|code| scrub(code).into());
+        self.0.param = self.param.as_deref().map(scrub);
+        self
+    }
+
     pub fn with_retry_after(mut self, wait: Duration) -> Self {
         self.0.retry_after = Some(wait);
         self

@@ -9,12 +9,14 @@ use sha2::{Digest, Sha256};
 use crate::config::{self, Config, Period, Price, Rate};
 use crate::money::{self, Nanodollars};
 use crate::store::{Account, Limits, today};
+use crate::telemetry::Name;
 use crate::upstream::Model;
 
 pub type TokenHash = [u8; 32];
 
 pub struct Key {
     pub name: Arc<str>,
+    pub label: Name,
     pub account: Arc<Account>,
     /// Overrides `rate_limit.per_key`.
     pub rate: Option<Rate>,
@@ -79,6 +81,7 @@ impl Key {
         let rate = |requests_per_minute| Rate { requests_per_minute, burst: config.burst };
         let mut key = Self {
             name: account.name.clone(),
+            label: Name::of(&account.name),
             account,
             rate: config.requests_per_minute.map(rate),
             tokens_per_minute: config.tokens_per_minute,

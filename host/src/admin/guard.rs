@@ -5,9 +5,9 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use http::{StatusCode, header};
+use http::{HeaderValue, StatusCode, header};
 
-use super::failure;
+use super::{failure, page};
 use crate::gateway::Gateway;
 use crate::keys::{hash_token, presented_tokens};
 use crate::upstream::is_loopback;
@@ -22,6 +22,7 @@ pub async fn guard(
     let headers = request.headers();
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let refusal = match &gateway.snapshot().config.admin.token {
+        Some(_) if page::is_static(request.uri().path()) => None,
         Some(token) => {
             // Comparing hashes shows nothing of the token in the time that it takes.
             let expected = hash_token(token.expose().as_bytes());
@@ -43,6 +44,10 @@ pub async fn guard(
         }
     };
     match refusal {
+        Some((status @ StatusCode::UNAUTHORIZED, message)) => {
+            let challenge = [(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))];
+            (challenge, failure(status, message)).into_response()
+        }
         Some((status, message)) => failure(status, message).into_response(),
         None => next.run(request).await,
     }

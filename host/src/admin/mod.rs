@@ -1,14 +1,23 @@
 //! The operator's listener.
 
 mod guard;
+mod metrics;
+mod page;
+mod playground;
+mod requests;
 mod samples;
+mod status;
+mod traffic;
 
+use std::fmt::Display;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use axum::extract::State;
-use axum::routing::post;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use http::StatusCode;
 use serde_json::{Value, json};
@@ -19,11 +28,16 @@ use crate::gateway::{Gateway, Reloader};
 
 const DEFAULT_PORT: u16 = 9700;
 
+type Failure = (StatusCode, Json<Value>);
+type Outcome = Result<Json<Value>, Failure>;
+type Parameters<T> = Result<Query<T>, QueryRejection>;
+
 #[derive(Clone)]
 pub struct Admin {
-    pub gateway: Arc<Gateway>,
+    gateway: Arc<Gateway>,
     /// None when there is no config file.
-    pub reloader: Option<Arc<Reloader>>,
+    reloader: Option<Arc<Reloader>>,
+    traffic: Arc<traffic::Traffic>,
 }
 
 /// None if the default port is taken, which must not keep a second gateway from serving.
@@ -41,22 +55,62 @@ pub async fn bind(config: &config::Admin) -> Result<Option<TcpListener>> {
 }
 
 impl Admin {
+    pub fn new(gateway: Arc<Gateway>, reloader: Option<Arc<Reloader>>) -> Self {
+        Self { gateway, reloader, traffic: Arc::default() }
+    }
+
     pub async fn serve(self, listener: TcpListener) -> std::io::Result<()> {
         let is_loopback = listener.local_addr()?.ip().is_loopback();
+        tokio::spawn(traffic::keep_sampling(self.clone()));
         let routes = Router::new()
+            .route("/", get(page::index))
+            .route("/console/{*path}", get(page::file))
+            .route("/metrics", get(metrics::scrape))
+            .route("/api/status", get(status::status))
+            .route("/api/usage", get(status::usage))
+            .route("/api/traffic", get(traffic::read))
+            .route("/api/requests", get(requests::list))
+            .route("/api/explain", post(playground::explain))
+            .route("/api/send", post(playground::send))
             .route("/api/reload", post(reload))
             .merge(samples::routes())
+            .fallback(not_found)
             .layer(middleware::from_fn_with_state(
                 (self.gateway.clone(), is_loopback),
                 guard::guard,
             ))
+            .layer(middleware::map_response(page::confine))
             .with_state(self);
         axum::serve(listener, routes).await
     }
 }
 
-fn failure(status: StatusCode, message: &str) -> (StatusCode, Json<Value>) {
+fn failure(status: StatusCode, message: &str) -> Failure {
     (status, Json(json!({ "error": { "message": message } })))
+}
+
+fn invalid(why: impl Display) -> Failure {
+    failure(StatusCode::BAD_REQUEST, &why.to_string())
+}
+
+fn broken(error: impl Display) -> Failure {
+    failure(StatusCode::INTERNAL_SERVER_ERROR, &format!("{error:#}"))
+}
+
+async fn not_found() -> Failure {
+    failure(
+        StatusCode::NOT_FOUND,
+        "Nothing is here. This is the admin listener: clients use `server.port`.",
+    )
+}
+
+/// To the microsecond.
+fn milliseconds(duration: Duration) -> f64 {
+    duration.as_micros() as f64 / 1e3
+}
+
+fn unix_milliseconds(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64
 }
 
 async fn reload(State(admin): State<Admin>) -> (StatusCode, Json<Value>) {
@@ -66,7 +120,7 @@ async fn reload(State(admin): State<Admin>) -> (StatusCode, Json<Value>) {
     // A task of its own, so that the caller leaving does not stop it half way.
     match tokio::spawn(async move { reloader.reload().await }).await {
         Ok(Ok(())) => (StatusCode::OK, Json(json!({ "reloaded": true }))),
-        Ok(Err(report)) => failure(StatusCode::BAD_REQUEST, &report.to_string()),
-        Err(panic) => failure(StatusCode::INTERNAL_SERVER_ERROR, &panic.to_string()),
+        Ok(Err(report)) => invalid(report),
+        Err(panic) => broken(panic),
     }
 }

@@ -6,13 +6,10 @@ use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use http::StatusCode;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Admin, failure};
+use super::{Admin, Failure, Outcome, broken, failure};
 use crate::intent::{Sample, Status};
-
-type Failure = (StatusCode, Json<Value>);
-type Outcome = Result<Json<Value>, Failure>;
 
 #[derive(Deserialize)]
 struct Filter {
@@ -72,7 +69,7 @@ async fn reject(State(admin): State<Admin>, Path(id): Path<i64>) -> Outcome {
 async fn change(
     work: impl Future<Output = anyhow::Result<Option<Sample>>> + Send + 'static,
 ) -> Outcome {
-    let sample = tokio::spawn(work).await.map_err(|panic| broken(panic.into()))?.map_err(broken)?;
+    let sample = tokio::spawn(work).await.map_err(broken)?.map_err(broken)?;
     Ok(Json(json!(sample.ok_or_else(missing)?)))
 }
 
@@ -82,8 +79,4 @@ fn names(admin: &Admin) -> Vec<String> {
 
 fn missing() -> Failure {
     failure(StatusCode::NOT_FOUND, "There is no such sample.")
-}
-
-fn broken(error: anyhow::Error) -> Failure {
-    failure(StatusCode::INTERNAL_SERVER_ERROR, &format!("{error:#}"))
 }

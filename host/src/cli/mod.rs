@@ -2,6 +2,7 @@
 
 mod connect;
 mod demo;
+mod explain;
 mod intent;
 mod key;
 mod plugin;
@@ -9,6 +10,7 @@ mod serve;
 mod usage;
 mod validate;
 
+use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -40,6 +42,8 @@ struct Arguments {
 enum Command {
     /// Serve models that echo, with no config, key or network
     Demo(demo::Demo),
+    /// Show why a request would go where it would, and what would be sent; sends nothing
+    Explain(explain::Explain),
     /// Print the settings that point a client at this gateway
     Connect(connect::Connect),
     /// Make keys for clients
@@ -76,6 +80,7 @@ async fn execute(arguments: Arguments) -> Result<()> {
     match arguments.command {
         Some(_) if arguments.validate => anyhow::bail!("--validate takes no command"),
         Some(Command::Demo(demo)) => demo.run().await,
+        Some(Command::Explain(explain)) => explain.run(&source()?).await,
         Some(Command::Connect(connect)) => connect.run(&source()?),
         Some(Command::Key(key)) => key.run(),
         Some(Command::Usage(usage)) => usage.run(&source()?),
@@ -83,5 +88,13 @@ async fn execute(arguments: Arguments) -> Result<()> {
         Some(Command::Intent(intent)) => intent.run(&source()?).await,
         None if arguments.validate => validate::validate(&source()?, arguments.offline).await,
         None => serve::serve(&source()?, serve::Origin::File).await,
+    }
+}
+
+/// A reader that has had enough, such as `head`, is no error.
+fn print(text: &str) -> Result<()> {
+    match writeln!(std::io::stdout(), "{text}") {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
     }
 }

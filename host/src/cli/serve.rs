@@ -16,9 +16,12 @@ use crate::telemetry::log;
 /// Where the config came from.
 pub enum Origin {
     File,
-    /// Nothing to reload. The function makes a greeting from the gateway's URL.
-    BuiltIn(fn(&str) -> String),
+    /// Nothing to reload.
+    BuiltIn(Greeter),
 }
+
+/// Is given the running gateway and its URL, and returns more to print.
+type Greeter = Box<dyn FnOnce(&Arc<Gateway>, &str) -> String>;
 
 pub async fn serve(source: &Source, origin: Origin) -> Result<()> {
     let (config, mut problems) = source.load()?;
@@ -28,6 +31,7 @@ pub async fn serve(source: &Source, origin: Origin) -> Result<()> {
     let hangups = signal(SignalKind::hangup())?;
 
     let lasting = Lasting::new(&config)?;
+    lasting.telemetry.start_tracing(&config.telemetry)?;
     let snapshot = Snapshot::load(config, &lasting, None, &mut problems).await;
     let snapshot = snapshot.ok_or_else(|| source.report(&problems))?;
     if !problems.is_empty() {
@@ -54,10 +58,10 @@ pub async fn serve(source: &Source, origin: Origin) -> Result<()> {
     let mut greeting = format!("agentrouter listening on {}\n", server.url()?);
     if let Some(listener) = admin_listener {
         greeting += &format!("admin listening on http://{}\n", listener.local_addr()?);
-        tokio::spawn(Admin { gateway: gateway.clone(), reloader }.serve(listener));
+        tokio::spawn(Admin::new(gateway.clone(), reloader).serve(listener));
     }
     if let Origin::BuiltIn(more) = origin {
-        greeting += &more(&server.url()?);
+        greeting += &more(&gateway, &server.url()?);
     }
     // A supervisor may have closed our standard output.
     _ = std::io::stdout().write_all(greeting.as_bytes());
@@ -69,7 +73,9 @@ pub async fn serve(source: &Source, origin: Origin) -> Result<()> {
         }
     };
     server.run(gateway.clone(), stop).await?;
-    gateway.lasting.close_books().await
+    let closed = gateway.lasting.close_books().await;
+    gateway.lasting.telemetry.flush();
+    closed
 }
 
 async fn reload_on(mut hangups: Signal, reloader: Arc<Reloader>) {

@@ -1,7 +1,5 @@
 //! `agentrouter usage`: the ledger's sums.
 
-use std::io::{ErrorKind, Write};
-
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 
@@ -50,10 +48,7 @@ impl Usage {
             Format::Json => serde_json::to_string_pretty(&rows)?,
             Format::Csv => csv(&rows)?,
         };
-        match writeln!(std::io::stdout(), "{text}") {
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(()),
-        }
+        super::print(&text)
     }
 }
 

@@ -2,14 +2,14 @@
 
 use percent_encoding::percent_decode_str;
 
-use super::secret::{SHORTEST_LIKELY_SECRET, sounds_secret};
+use super::secret::{SHORTEST_LIKELY_SECRET, is_placeholder, sounds_secret};
 use super::{Config, Model, Secret};
 
 impl Config {
     /// Every value to keep out of logs and error messages.
     pub fn secrets(&self) -> Vec<String> {
         let redises = || self.cache.redis.iter().chain(&self.cluster.redis);
-        let plain = (self.model_list.iter().map(|model| model.api_key.as_ref()))
+        let plain = (self.model_list.iter().map(Model::real_key))
             .chain(self.keys.iter().map(|key| key.key.as_ref()))
             .chain(redises().map(|redis| redis.password.as_ref()))
             .chain([self.admin.token.as_ref()]);
@@ -49,11 +49,16 @@ impl Model {
         let headers = (self.headers.iter())
             .filter_map(|(name, value)| Some((name.as_str(), value.expose().rsplit(' ').next()?)));
         let named = headers.chain(self.query()).filter(|(name, _)| sounds_secret(name));
-        let all =
-            named.map(|(_, value)| value).chain(self.api_key.iter().map(|key| key.expose().trim()));
-        all.filter(|value| value.len() >= SHORTEST_LIKELY_SECRET)
+        let long =
+            named.map(|(_, value)| value).filter(|value| value.len() >= SHORTEST_LIKELY_SECRET);
+        long.chain(self.real_key().map(|key| key.expose().trim()))
             .flat_map(|value| [value.into(), percent_decode_str(value).decode_utf8_lossy().into()])
             .collect()
+    }
+
+    /// The `api_key`, unless it is a placeholder.
+    pub fn real_key(&self) -> Option<&Secret> {
+        self.api_key.as_ref().filter(|key| !is_placeholder(key.expose()))
     }
 
     pub(super) fn has_credentials(&self) -> bool {

@@ -34,6 +34,13 @@ impl fmt::Debug for Secret {
     }
 }
 
+/// Whether an `api_key` is only there because a client needs one, as `ollama` or `EMPTY` is.
+/// Hiding such a word would cut it out of every name and message that has it.
+pub(super) fn is_placeholder(key: &str) -> bool {
+    let is_word = key.len() < SHORTEST_LIKELY_SECRET && key.chars().all(char::is_alphabetic);
+    is_word || key.len() < 4
+}
+
 /// Whether a name of the user's choosing suggests that its value is a credential.
 pub(super) fn sounds_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase().replace("tokens", "");

@@ -29,17 +29,22 @@ pub struct Gateway {
 impl Gateway {
     /// Starts its background work on the current runtime.
     pub fn start(lasting: Lasting, snapshot: Snapshot) -> Arc<Self> {
-        let snapshot = Arc::new(snapshot);
-        let gateway = Arc::new(Self {
-            snapshot: ArcSwap::new(snapshot.clone()),
-            lasting,
-            health_checks: Mutex::default(),
-            draining: AtomicBool::new(false),
-        });
-        gateway.activate(snapshot);
+        let gateway = Self::at_rest(lasting, snapshot);
+        gateway.activate(gateway.snapshot());
         gateway.lasting.start_bookkeeping();
         tokio::spawn(gateway.clone().keep_house());
         gateway
+    }
+
+    /// With no background work, so it probes no model and writes no ledger.
+    pub fn at_rest(lasting: Lasting, snapshot: Snapshot) -> Arc<Self> {
+        lasting.telemetry.secrets.add(snapshot.config.secrets());
+        Arc::new(Self {
+            snapshot: ArcSwap::from_pointee(snapshot),
+            lasting,
+            health_checks: Mutex::default(),
+            draining: AtomicBool::new(false),
+        })
     }
 
     /// A request keeps the snapshot that it began with.

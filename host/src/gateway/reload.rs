@@ -57,6 +57,7 @@ impl Reloader {
     pub async fn reload(&self) -> Result<(), Report> {
         let mut read = self.read.lock().await;
         let outcome = self.attempt(&mut read).await;
+        self.gateway.lasting.telemetry.reloaded(outcome.as_ref().err().map(Report::to_string));
         match &outcome {
             Ok(()) => tracing::info!("config reloaded"),
             Err(report) => {
@@ -95,6 +96,7 @@ impl Reloader {
             logger.set_level(snapshot.config.log.level);
             logger.set_secrets([previous.config.secrets(), snapshot.config.secrets()].concat());
         }
+        self.gateway.lasting.telemetry.secrets.add(snapshot.config.secrets());
         self.gateway.activate(Arc::new(snapshot));
         Ok(())
     }
@@ -132,6 +134,7 @@ fn needing_restart(old: &Config, new: &Config) -> Vec<&'static str> {
         cluster.redis,
         admin.host,
         admin.port,
+        telemetry.otlp_endpoint,
         log.format,
         log.file,
         log.rotation,

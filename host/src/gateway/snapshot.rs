@@ -19,6 +19,7 @@ use crate::plugin::{Adapter, Catalog, Dialect, Engine, Signatures};
 use crate::request::{Request, Surroundings};
 use crate::routing::{Routing, Targets};
 use crate::store::{Cache, Ledger, Limits, Redis, Sessions};
+use crate::telemetry::Telemetry;
 use crate::upstream::{Clients, Group, Live, Model};
 use crate::wit::host::ModelState;
 use crate::wit::translating::Decoded;
@@ -26,6 +27,7 @@ use crate::wit::translating::Decoded;
 /// What every snapshot of one process shares.
 pub struct Lasting {
     pub engine: Engine,
+    pub telemetry: Telemetry,
     pub clients: Clients,
     pub intents: Arc<Intents>,
     pub signatures: Arc<Signatures>,
@@ -56,6 +58,7 @@ impl Lasting {
         let (ledger, limits) = bookkeeping::open(config, cluster.as_ref())?;
         Ok(Self {
             engine,
+            telemetry: Telemetry::default(),
             clients: Clients::default(),
             intents: Intents::new(&config.server.data_dir),
             signatures: Arc::default(),

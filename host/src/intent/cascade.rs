@@ -51,6 +51,20 @@ pub struct Verdict {
     pub fault: Option<&'static str>,
 }
 
+impl Verdict {
+    /// As the admin API shows it.
+    pub fn grounds(&self) -> serde_json::Value {
+        serde_json::json!({
+            "intent": self.intent.as_deref(),
+            "stage": self.stage.as_str(),
+            "confidence": self.confidence,
+            "best": self.best.as_deref(),
+            "runner_up": self.runner_up.as_deref(),
+            "fault": self.fault,
+        })
+    }
+}
+
 impl Stage {
     pub fn as_str(self) -> &'static str {
         match self {

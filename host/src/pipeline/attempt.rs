@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, header};
-use tokio::time::Instant;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, header};
 
 use super::exchange::Job;
 use super::reply::{Answer, Collected};
@@ -35,10 +34,9 @@ impl Attempt {
 
     /// Returns at the first output. The slot is then the answer's, and learns how it ends.
     pub async fn run(self, mut slot: Slot) -> Result<Answer> {
-        let began = Instant::now();
         match self.answer().await {
             Ok(answer) => {
-                slot.answered(began.elapsed());
+                slot.answered(self.meter.answered());
                 Ok(answer.holding(slot))
             }
             Err(error) => {
@@ -75,9 +73,9 @@ impl Attempt {
         if !call.dropped.is_empty() {
             self.job.exchange.note(|record| record.dropped.append(&mut call.dropped));
         }
-        let json = [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))];
+        self.job.exchange.pass_trace_on(call, self.meter.span);
         self.meter.start();
-        let reply = self.model.send(Method::POST, call, &json, body.into()).await?;
+        let reply = self.model.send(Method::POST, call, &json_headers(), body.into()).await?;
         match reply.status().is_success() {
             true => Ok(reply),
             false => Err(Box::pin(self.read_error(reply)).await.0),
@@ -123,7 +121,7 @@ impl Attempt {
 
     /// Makes an error that the upstream reported fit for the client and the log.
     pub fn blame(&self, status: StatusCode, error: Error) -> Error {
-        let message = self.model.scrub(&error.message);
+        let error = error.scrubbed(|text| self.model.scrub(text));
         let cause = format!("the upstream reported an error, with status {}", status.as_u16());
         match (error.kind, status.as_u16()) {
             // Its message may show part of the key, and speaks of an account that is not the client's.
@@ -131,20 +129,23 @@ impl Attempt {
                 let advice = "The model's provider refuses the gateway's credentials or account. Tell the gateway's operator.";
                 Error::new(Kind::Denied, advice)
                     .with_code("upstream_denied")
-                    .with_cause(format!("{cause}: {message}"))
+                    .with_cause(format!("{cause}: {}", error.message))
             }
             (Kind::Unavailable, 300..400) => Error::upstream(
                 Kind::Unavailable,
                 "answered with a redirect, which is not followed",
             ),
-            (Kind::Refused, 400..500) => error.with_status(status).with_message(message),
-            (Kind::Unavailable, 503 | 529) => error
-                .with_status(StatusCode::SERVICE_UNAVAILABLE)
-                .with_message(message)
-                .with_cause(cause),
-            _ => error.with_message(message).with_cause(cause),
+            (Kind::Refused, 400..500) => error.with_status(status),
+            (Kind::Unavailable, 503 | 529) => {
+                error.with_status(StatusCode::SERVICE_UNAVAILABLE).with_cause(cause)
+            }
+            _ => error.with_cause(cause),
         }
     }
+}
+
+pub fn json_headers() -> [(HeaderName, HeaderValue); 1] {
+    [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))]
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

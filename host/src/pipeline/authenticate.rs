@@ -3,8 +3,10 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
+use http::request::Parts;
 use http::{HeaderMap, StatusCode};
 
+use super::draft::LOCAL;
 use crate::error::{Error, Result};
 use crate::gateway::Snapshot;
 use crate::intent::Asker;
@@ -21,6 +23,11 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// The operator, acting as a key or as nobody.
+    pub fn local(key: Option<Arc<Key>>) -> Self {
+        Self { address: LOCAL, key, token: None }
+    }
+
     pub fn key_name(&self) -> Option<Arc<str>> {
         self.key.as_ref().map(|key| key.name.clone())
     }
@@ -44,7 +51,12 @@ impl Caller {
     }
 }
 
-pub fn authenticate(snapshot: &Snapshot, peer: IpAddr, headers: &HeaderMap) -> Result<Caller> {
+pub fn authenticate(snapshot: &Snapshot, peer: IpAddr, head: &Parts) -> Result<Caller> {
+    // Only a draft has one: nothing that a client sends becomes an extension.
+    if let Some(caller) = head.extensions.get::<Caller>() {
+        return Ok(caller.clone());
+    }
+    let headers = &head.headers;
     let address = client_address(snapshot, peer, headers);
     let mut tokens = presented_tokens(headers).map(hash_token).peekable();
     if !snapshot.keys.are_required() {

@@ -7,11 +7,12 @@ use http::StatusCode;
 use smallvec::SmallVec;
 use tokio::time::Instant;
 
+use super::dispatch::exhausted;
 use super::exchange::Job;
 use super::fit::Fitting;
 use super::session::Continuity;
 use crate::error::{Error, Kind, Result};
-use crate::upstream::{Model, Slot, Standing};
+use crate::upstream::{Group, Model, Slot, Standing};
 use crate::wit::adapting::Operation;
 
 /// Token counts are estimates, so only a request clearly over the window is held back.
@@ -98,22 +99,7 @@ impl<'a> Candidates<'a> {
     pub async fn take_ready(&mut self) -> Option<(usize, Slot)> {
         loop {
             let now = Instant::now();
-            let order =
-                |candidate: &Candidate| (candidate.tries, candidate.rank, candidate.preference);
-            let ready = self
-                .all
-                .iter()
-                .filter(|candidate| candidate.standing(now) == Some(Standing::Ready));
-            let ready: SmallVec<[&Candidate; 8]> = ready.collect();
-            let best = ready.iter().map(|candidate| order(candidate)).min()?;
-            let tied = ready.iter().filter(|candidate| order(candidate) == best);
-            let members: SmallVec<[usize; 8]> = tied.map(|candidate| candidate.member).collect();
-            drop(ready);
-            let chosen = (best.1, self.job.route.targets[best.1].choose(&members));
-            let position = self
-                .all
-                .iter()
-                .position(|candidate| (candidate.rank, candidate.member) == chosen)?;
+            let position = self.best_ready(now, Group::choose)?;
             // Another worker may have taken the last slot meanwhile.
             if self.all[position].is_capable(self.job).await
                 && let Some(slot) = self.all[position].model.live.try_acquire(now).await
@@ -121,6 +107,28 @@ impl<'a> Candidates<'a> {
                 return Some((position, slot));
             }
         }
+    }
+
+    /// The candidate that would be tried first, or else queued for. It takes no slot and no turn.
+    pub async fn foresee(&mut self) -> Result<usize> {
+        let now = Instant::now();
+        for candidate in &mut self.all {
+            candidate.is_capable(self.job).await;
+        }
+        let full = || self.all.iter().position(|one| one.standing(now) == Some(Standing::Full));
+        self.best_ready(now, Group::foresee).or_else(full).ok_or_else(|| exhausted(self, now))
+    }
+
+    fn best_ready(&self, now: Instant, choose: fn(&Group, &[usize]) -> usize) -> Option<usize> {
+        let order = |candidate: &Candidate| (candidate.tries, candidate.rank, candidate.preference);
+        let ready =
+            self.all.iter().filter(|candidate| candidate.standing(now) == Some(Standing::Ready));
+        let ready: SmallVec<[&Candidate; 8]> = ready.collect();
+        let best = ready.iter().map(|candidate| order(candidate)).min()?;
+        let tied = ready.iter().filter(|candidate| order(candidate) == best);
+        let members: SmallVec<[usize; 8]> = tied.map(|candidate| candidate.member).collect();
+        let chosen = (best.1, choose(&self.job.route.targets[best.1], &members));
+        self.all.iter().position(|candidate| (candidate.rank, candidate.member) == chosen)
     }
 
     /// Why the intended target is not serving.

@@ -11,6 +11,7 @@ use super::exchange::Exchange;
 use super::internal;
 use crate::intent::{Stage, Verdict, question, read_answer};
 use crate::request::Request;
+use crate::telemetry::{Leg, Work, new_span_id};
 
 /// Gives the request the means to classify itself.
 pub fn offer(exchange: &Arc<Exchange>, request: &Request, caller: &Caller) {
@@ -28,10 +29,14 @@ pub fn offer(exchange: &Arc<Exchange>, request: &Request, caller: &Caller) {
 async fn classify(exchange: &Arc<Exchange>, caller: &Caller, text: &str) -> Option<Verdict> {
     let (intents, config) = (&exchange.gateway.lasting.intents, &exchange.snapshot.config);
     let settings = &config.intent;
-    let deadline = Instant::now() + Duration::from_millis(settings.timeout_ms);
+    let began = Instant::now();
+    let deadline = began + Duration::from_millis(settings.timeout_ms);
     let mut verdict = intents.cascade()?.classify(text, settings.min_confidence, deadline).await;
     let llm = settings.llm.as_ref().and_then(|name| exchange.snapshot.routing.targets.get(name));
-    if let Some(llm) = llm.filter(|_| verdict.intent.is_none() && Instant::now() < deadline) {
+    let llm = llm.filter(|_| verdict.intent.is_none() && Instant::now() < deadline);
+    if llm.is_some() && exchange.is_rehearsal {
+        verdict.fault = Some("llm_not_asked");
+    } else if let Some(llm) = llm {
         let asking = internal::ask(exchange, caller, llm, question(&config.intents, text));
         let answer = timeout_at(deadline, asking).await;
         match answer.map(|answer| answer.map(|answer| read_answer(&config.intents, &answer))) {
@@ -49,7 +54,14 @@ async fn classify(exchange: &Arc<Exchange>, caller: &Caller, text: &str) -> Opti
             Err(_) => verdict.fault = Some("llm_timeout"),
         }
     }
-    exchange.note(|record| record.intent = verdict.intent.clone());
+    let leg = Leg::new(new_span_id(), began.into_std(), None, Work::Intent(verdict.clone().into()));
+    exchange.note(|record| {
+        record.intent = verdict.intent.clone();
+        record.legs.push(leg);
+    });
+    if exchange.is_rehearsal {
+        return Some(verdict);
+    }
     let text = settings.keep_samples.then_some(text);
     intents.decisions.record(caller.identity_or_address(), &exchange.id, verdict.clone(), text);
     Some(verdict)

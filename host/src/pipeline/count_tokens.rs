@@ -21,7 +21,11 @@ pub async fn count(job: &Arc<Job>) -> Result<Answer> {
             let Some(relayed) = model.adapter.relay(&model.target, &job.request).await? else {
                 return Ok(None);
             };
-            relay(&Attempt::new(job, model, rank), relayed).await.map(Some)
+            let attempt = Attempt::new(job, model, rank);
+            relay(&attempt, relayed)
+                .await
+                .inspect_err(|error| attempt.meter.failed(error))
+                .map(Some)
         };
         match counted.await {
             Ok(Some(answer)) => {

@@ -17,6 +17,9 @@ use crate::upstream::{Queued, Slot, Standing};
 const RECHECK_INTERVAL: Duration = Duration::from_millis(250);
 
 pub async fn dispatch(job: &Arc<Job>) -> Result<Answer> {
+    if job.exchange.is_rehearsal {
+        return Err(Error::new(Kind::Unsupported, "No model is called to explain a request."));
+    }
     let (exchange, mut candidates) = (&job.exchange, Candidates::new(job)?);
     let mut waited = Duration::ZERO;
     loop {
@@ -114,7 +117,7 @@ async fn wait(
 }
 
 /// The most useful thing to tell a client that no candidate could serve.
-fn exhausted(candidates: &Candidates, now: Instant) -> Error {
+pub fn exhausted(candidates: &Candidates, now: Instant) -> Error {
     let unavailable = |code, message: &str| {
         Error::refused(
             StatusCode::SERVICE_UNAVAILABLE,

@@ -15,10 +15,12 @@ use super::settle::{self, Charge};
 use crate::api::{Api, Shape};
 use crate::error::{Error, Kind};
 use crate::gateway::{Gateway, Snapshot};
+use crate::keys::Key;
 use crate::money;
 use crate::request::Request;
 use crate::routing::{Route, Rule};
 use crate::store::Reservation;
+use crate::telemetry::{Legs, Name, Trace};
 use crate::upstream::Model;
 
 /// One request and its reply. A streamed reply keeps it alive until the stream ends.
@@ -30,21 +32,25 @@ pub struct Exchange {
     pub shape: Shape,
     /// The request's `Origin`, if the config allows it.
     pub allowed_origin: Option<HeaderValue>,
-    method: Method,
-    uri: Uri,
-    began: Instant,
+    /// It is only being explained, so it calls no model and leaves no record.
+    pub is_rehearsal: bool,
+    pub(super) trace: Option<Box<Trace>>,
+    pub(super) method: Method,
+    pub(super) uri: Uri,
+    pub(super) began: Instant,
     /// For a call that the gateway makes itself, the client's request that it serves.
     parent: Option<Arc<Exchange>>,
-    record: Mutex<Record>,
+    pub(super) record: Mutex<Record>,
 }
 
 /// What has happened so far: the source of the reply's headers and of the log line.
 #[derive(Default)]
 pub struct Record {
-    pub key: Option<Arc<str>>,
+    pub key: Option<Arc<Key>>,
     pub reservation: Option<Reservation>,
     pub allowance: Allowance,
     pub rule: Option<Arc<Rule>>,
+    pub target: Option<Name>,
     pub intent: Option<Arc<str>>,
     /// The entry that answered, or was tried last.
     pub model: Option<Arc<Model>>,
@@ -63,6 +69,10 @@ pub struct Record {
     pub error: Option<Error>,
     /// One for each upstream attempt that consumed something, added as it ends.
     pub charges: SmallVec<[Charge; 1]>,
+    /// Its timeline.
+    pub legs: Legs,
+    /// Of a call that is a workflow's step: its name, and how and when it ended.
+    pub step: Option<(Name, &'static str, Instant)>,
 }
 
 /// A request that has been admitted and routed.
@@ -77,11 +87,21 @@ pub struct Job {
 
 impl Exchange {
     pub fn begin(gateway: Arc<Gateway>, head: &Parts) -> Arc<Self> {
+        Self::new(gateway, head, false)
+    }
+
+    pub fn rehearse(gateway: Arc<Gateway>, head: &Parts) -> Arc<Self> {
+        Self::new(gateway, head, true)
+    }
+
+    fn new(gateway: Arc<Gateway>, head: &Parts, is_rehearsal: bool) -> Arc<Self> {
         let (snapshot, api) = (gateway.snapshot(), Api::of(head.uri.path()));
         let allowed =
             |origin: &&HeaderValue| snapshot.config.server.allows_origin(origin.as_bytes());
         Arc::new(Self {
             id: new_id(),
+            is_rehearsal,
+            trace: Trace::begin(&head.headers, gateway.lasting.telemetry.is_tracing()),
             api,
             shape: api.shape(&head.headers),
             allowed_origin: head.headers.get(header::ORIGIN).filter(allowed).cloned(),
@@ -100,6 +120,8 @@ impl Exchange {
     pub fn aside(self: &Arc<Self>) -> Arc<Self> {
         Arc::new(Self {
             id: self.id.clone(),
+            is_rehearsal: self.is_rehearsal,
+            trace: self.trace.clone(),
             gateway: self.gateway.clone(),
             snapshot: self.snapshot.clone(),
             api: Api::Chat,
@@ -122,7 +144,14 @@ impl Drop for Exchange {
     fn drop(&mut self) {
         let record = self.record.get_mut();
         if let Some(parent) = &self.parent {
-            return parent.note(|parent| parent.charges.append(&mut record.charges));
+            let mut legs = record.enclose(self.began);
+            return parent.note(|parent| {
+                parent.charges.append(&mut record.charges);
+                parent.legs.append(&mut legs);
+            });
+        }
+        if self.is_rehearsal {
+            return;
         }
         let cost = settle::settle(&self.gateway.lasting.ledger, record);
         let error = record.error.as_ref();
@@ -132,10 +161,9 @@ impl Drop for Exchange {
                     id = self.id,
                     method = self.method.as_str(),
                     path = self.uri.path(),
-                    // As in nginx, 499 means that the client left first.
-                    status = record.status.map_or(499, |status| status.as_u16()),
+                    status = record.status_code(),
                     ms = self.began.elapsed().as_millis() as u64,
-                    key = record.key.as_deref(),
+                    key = record.key.as_ref().map(|key| &*key.name),
                     rule = record.rule.as_ref().map(|rule| rule.name.as_str()),
                     model = record.model.as_ref().map(|model| model.name()),
                     attempts = (record.attempts > 1).then_some(record.attempts),
@@ -155,6 +183,13 @@ impl Drop for Exchange {
             Some(error) if error.kind.blames_model() || error.kind == Kind::Plugin => log!(warn),
             _ => log!(info),
         }
+        self.report();
+    }
+}
+
+impl Record {
+    pub fn follow(&mut self, route: &Route) {
+        (self.rule, self.target) = (route.rule.clone(), Some(route.targets[0].label));
     }
 }
 
@@ -167,7 +202,7 @@ impl Job {
     ) -> Arc<Self> {
         let rule = route.rule.as_ref().map(|rule| rule.name.as_str());
         tracing::debug!(id = exchange.id, rule, target = route.targets[0].name, "routed");
-        exchange.note(|record| record.rule = route.rule.clone());
+        exchange.note(|record| record.follow(&route));
         Arc::new(Self {
             exchange: exchange.clone(),
             request,

@@ -40,7 +40,8 @@ pub fn ask<'a>(
             exchange.snapshot.clone(),
         )?;
         let job = Job::new(&exchange.aside(), request, caller.clone(), Route::to(target.clone()));
-        let text = match dispatch(&job).await? {
+        let note_failure = |error: &Error| job.exchange.note(|it| it.error = Some(error.clone()));
+        let text = match dispatch(&job).await.inspect_err(note_failure)? {
             Answer::Whole(reply) => Document::parse(reply).ok().and_then(|reply| {
                 Some(reply.pointer("/choices/0/message/content")?.as_str()?.into_owned())
             }),

@@ -8,11 +8,14 @@ mod candidates;
 mod classify;
 mod count_tokens;
 mod dispatch;
+mod draft;
 mod exchange;
+mod explain;
 mod feedback;
 mod fingerprint;
 mod fit;
 mod internal;
+mod observe;
 mod opaque;
 mod receive;
 mod relay;
@@ -30,6 +33,8 @@ use std::sync::Arc;
 
 use hyper::body::Incoming;
 
+pub use draft::Draft;
+pub use explain::{Explanation, explain};
 pub use respond::{Body, Response};
 
 use self::exchange::{Exchange, Job};
@@ -50,6 +55,13 @@ pub async fn handle(
     respond::finish(&exchange, outcome)
 }
 
+/// Answers a request of the operator's, as it would a client's.
+pub async fn send(gateway: Arc<Gateway>, Draft { head, body }: Draft) -> Response {
+    let exchange = Exchange::begin(gateway, &head);
+    let outcome = serve(&exchange, draft::LOCAL, head, Unread::given(body)).await;
+    respond::finish(&exchange, outcome)
+}
+
 async fn serve(
     exchange: &Arc<Exchange>,
     peer: IpAddr,
@@ -59,8 +71,8 @@ async fn serve(
     if let Some(response) = screen::screen(exchange, &head)? {
         return Ok(response);
     }
-    let caller = authenticate::authenticate(&exchange.snapshot, peer, &head.headers)?;
-    exchange.note(|record| record.key = caller.key_name());
+    let caller = authenticate::authenticate(&exchange.snapshot, peer, &head)?;
+    exchange.note(|record| record.key = caller.key.clone());
     if let Some(response) = screen::models(exchange, &head, &caller)? {
         return Ok(response);
     }

@@ -1,26 +1,45 @@
 //! Plain HTTP services: method, headers, body and reply pass through unread.
 
+use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 
 use super::attempt::Attempt;
 use super::reply::{Answer, Piece};
 use super::settle::Consumed;
 use crate::error::{Kind, Result};
-use crate::request::is_credential;
-use crate::upstream::is_of_the_connection;
-use crate::wit::adapting::Relayed;
+use crate::request::{Request, is_credential};
+use crate::upstream::{Model, is_of_the_connection};
+use crate::wit::adapting::{Call, Relayed};
 
-pub async fn pass(attempt: &Attempt, Relayed { mut call, edits, .. }: Relayed) -> Result<Answer> {
-    let (model, request) = (attempt.model.clone(), &attempt.job.request);
-    if let Some(query) = request.head.uri.query() {
-        call.path.extend([if call.path.contains('?') { "&" } else { "?" }, query]);
+pub struct Outgoing {
+    pub call: Call,
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+    pub body: Bytes,
+}
+
+impl Outgoing {
+    pub fn new(model: &Model, request: &Request, relayed: Relayed) -> Result<Self> {
+        let Relayed { mut call, edits, .. } = relayed;
+        if let Some(query) = request.head.uri.query() {
+            call.path.extend([if call.path.contains('?') { "&" } else { "?" }, query]);
+        }
+        let body = if edits.is_empty() {
+            request.body.clone()
+        } else {
+            model.edited(request, &edits)?.into()
+        };
+        // The body has been decompressed.
+        let goes_up =
+            |(name, _): &(HeaderName, _)| !is_credential(name) && name != header::CONTENT_ENCODING;
+        let headers = end_to_end(&request.head.headers).filter(goes_up).collect();
+        Ok(Self { call, headers, body })
     }
-    let body =
-        if edits.is_empty() { request.body.clone() } else { model.edited(request, &edits)?.into() };
-    // The body has been decompressed.
-    let goes_up =
-        |(name, _): &(HeaderName, _)| !is_credential(name) && name != header::CONTENT_ENCODING;
-    let headers: Vec<_> = end_to_end(&request.head.headers).filter(goes_up).collect();
+}
+
+pub async fn pass(attempt: &Attempt, relayed: Relayed) -> Result<Answer> {
+    let (model, request) = (attempt.model.clone(), &attempt.job.request);
+    let Outgoing { mut call, headers, body } = Outgoing::new(&model, request, relayed)?;
+    attempt.job.exchange.pass_trace_on(&mut call, attempt.meter.span);
     let reply = model.send(request.head.method.clone(), &call, &headers, body).await?;
 
     let (status, headers) = (reply.status(), end_to_end(reply.headers()).collect());
@@ -41,7 +60,7 @@ pub async fn pass(attempt: &Attempt, Relayed { mut call, edits, .. }: Relayed) -
         while let Some(events) = model.read(&mut body).await? {
             yield Piece { events, is_last: false };
         }
-        yield Piece { events: bytes::Bytes::new(), is_last: true };
+        yield Piece { events: Bytes::new(), is_last: true };
     };
     Ok(Answer::Opaque(Box::new(head), Box::pin(pieces)))
 }

@@ -26,15 +26,27 @@ const LARGE_BODY_BYTES: usize = 1 << 20;
 
 /// A request's body. If it is dropped unread, the rest is discarded for a while: closing a
 /// socket with unread data resets it, and a client that is still sending never sees our error.
-pub struct Unread(Option<Incoming>);
+pub struct Unread {
+    arriving: Option<Incoming>,
+    /// All of it, when there is no connection.
+    given: Bytes,
+}
 
 impl Unread {
     pub fn new(body: Incoming) -> Self {
-        Self(Some(body))
+        Self { arriving: Some(body), given: Bytes::new() }
+    }
+
+    pub fn given(body: Bytes) -> Self {
+        Self { arriving: None, given: body }
     }
 
     async fn read(mut self, limit: usize, silence: Duration) -> Result<Bytes> {
-        let Some(body) = &mut self.0 else { return Ok(Bytes::new()) };
+        let Some(body) = &mut self.arriving else {
+            return (self.given.len() <= limit)
+                .then(|| self.given.clone())
+                .ok_or_else(|| too_large(limit));
+        };
         let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         if announced > limit {
             return Err(too_large(limit));
@@ -42,7 +54,7 @@ impl Unread {
         let mut collected = Collected::new(announced);
         while !body.is_end_stream() {
             let Ok(frame) = timeout(silence, body.frame()).await else {
-                self.0 = None;
+                self.arriving = None;
                 return Err(Error::refused(
                     StatusCode::REQUEST_TIMEOUT,
                     "request_timeout",
@@ -56,14 +68,14 @@ impl Unread {
                 return Err(too_large(limit));
             }
         }
-        self.0 = None;
+        self.arriving = None;
         Ok(collected.into())
     }
 }
 
 impl Drop for Unread {
     fn drop(&mut self) {
-        if let Some(mut body) = self.0.take().filter(|body| !body.is_end_stream()) {
+        if let Some(mut body) = self.arriving.take().filter(|body| !body.is_end_stream()) {
             tokio::spawn(timeout(
                 LINGER,
                 async move { while let Some(Ok(_)) = body.frame().await {} },

@@ -1,6 +1,7 @@
 //! What each upstream attempt consumed, and charging it to the limits and the ledger.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -10,6 +11,7 @@ use crate::error::{Error, Kind};
 use crate::money::{self, Nanodollars};
 use crate::request::estimate;
 use crate::store::{Ledger, Line, today};
+use crate::telemetry::{self, Failure, Leg, Spend, Work, new_span_id};
 use crate::upstream::Model;
 use crate::wit::types::Usage;
 
@@ -22,10 +24,13 @@ pub struct Charge {
     pub cost: Nanodollars,
 }
 
-/// Follows one attempt and, on drop, adds its charge to the exchange, however the attempt ended.
+/// Follows one attempt and, on drop, adds its charge and its leg of the timeline to the exchange,
+/// however the attempt ended.
 pub struct Meter {
     job: Arc<Job>,
     model: Arc<Model>,
+    pub span: u64,
+    began: Instant,
     state: Mutex<State>,
 }
 
@@ -34,6 +39,8 @@ struct State {
     /// The provider has, or may have, begun work that it bills.
     is_billable: bool,
     consumed: Consumed,
+    first_token: Option<Duration>,
+    failure: Option<Box<Failure>>,
 }
 
 /// What a reply has shown so far.
@@ -54,7 +61,8 @@ impl Charge {
 
 impl Meter {
     pub fn new(job: &Arc<Job>, model: &Arc<Model>) -> Self {
-        Self { job: job.clone(), model: model.clone(), state: Mutex::default() }
+        let (span, began) = (new_span_id(), Instant::now());
+        Self { job: job.clone(), model: model.clone(), span, began, state: Mutex::default() }
     }
 
     /// The call is going out. A client that leaves from now on still pays for its input.
@@ -63,7 +71,15 @@ impl Meter {
     }
 
     pub fn update(&self, consumed: Consumed) {
-        *self.state.lock() = State { is_billable: true, consumed };
+        let mut state = self.state.lock();
+        (state.is_billable, state.consumed) = (true, consumed);
+    }
+
+    /// There is output. Returns how long that took.
+    pub fn answered(&self) -> Duration {
+        let took = self.began.elapsed();
+        self.state.lock().first_token = self.job.request.streamed().then_some(took);
+        took
     }
 
     /// Providers don't bill what they refuse, but a call that timed out may have run on.
@@ -72,14 +88,13 @@ impl Meter {
         let has_shown_work = state.consumed.reported.is_some_and(|usage| usage.input_tokens > 0)
             || state.consumed.estimated_output > 0;
         state.is_billable &= has_shown_work || error.kind == Kind::Timeout;
+        state.failure = Some(Failure::of(error));
     }
-}
 
-impl Drop for Meter {
-    fn drop(&mut self) {
+    fn charge(&mut self) -> Option<Charge> {
         let (state, request) = (self.state.get_mut(), &self.job.request);
         if !state.is_billable || request.api == Api::CountTokens {
-            return;
+            return None;
         }
         let Consumed { reported, estimated_output, is_finished } = state.consumed;
         let reported = reported.unwrap_or(Usage::NONE);
@@ -95,8 +110,29 @@ impl Drop for Meter {
         let is_estimate = !is_finished
             || usage.input_tokens != reported.input_tokens
             || usage.output_tokens != reported.output_tokens;
-        let charge = Charge::new(self.model.clone(), usage, is_estimate);
-        self.job.exchange.note(|record| record.charges.push(charge));
+        Some(Charge::new(self.model.clone(), usage, is_estimate))
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        let (charge, state) = (self.charge(), self.state.get_mut());
+        let attempt = telemetry::Attempt {
+            model: self.model.names,
+            api: self.job.request.api,
+            first_token: state.first_token,
+            is_finished: state.consumed.is_finished,
+            spend: charge.as_ref().map(|&Charge { usage, is_estimate, cost, .. }| Spend {
+                usage,
+                is_estimate,
+                cost,
+            }),
+        };
+        let leg = Leg::new(self.span, self.began, state.failure.take(), Work::Attempt(attempt));
+        self.job.exchange.note(|record| {
+            record.charges.extend(charge);
+            record.legs.push(leg);
+        });
     }
 }
 
@@ -104,7 +140,8 @@ impl Drop for Meter {
 pub fn settle(ledger: &Ledger, record: &mut Record) -> Nanodollars {
     let (mut reservation, mut total) = (record.reservation.take(), 0);
     for &Charge { ref model, usage, is_estimate, cost } in &record.charges {
-        let (day, key, model) = (today(), record.key.clone(), model.name().to_owned());
+        let key = record.key.as_ref().map(|key| key.name.clone());
+        let (day, model) = (today(), model.name().to_owned());
         ledger.record(Line { day, key, model, is_estimate }, &usage, cost);
         if let Some(reservation) = &mut reservation {
             let tokens = u64::from(usage.input_tokens) + u64::from(usage.output_tokens);

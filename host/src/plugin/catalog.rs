@@ -1,7 +1,7 @@
 //! Finding and compiling the components that a config uses.
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +14,8 @@ use super::engine::Compiled;
 use super::guest::Limits;
 use super::{Engine, Stamp, file};
 use crate::config::{self, Config, Options, Problem, key_path};
+use crate::error::Error;
+use crate::telemetry::PluginCalls;
 
 const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
 /// The built-ins that are not adapters.
@@ -34,12 +36,14 @@ pub struct Loaded {
     /// As it was before it was read; none for a built-in.
     pub file: Option<Stamp>,
     pub compiled: Arc<Compiled>,
+    /// Kept by name over a reload.
+    pub calls: Arc<PluginCalls>,
     pub(super) limits: Limits,
     pub(super) engine: Engine,
 }
 
 #[derive(Default)]
-pub struct Catalog(HashMap<String, Loaded>);
+pub struct Catalog(BTreeMap<String, Loaded>);
 
 impl Catalog {
     /// Loads every `[plugins]` entry, and the built-ins that the config needs. Code that
@@ -70,6 +74,10 @@ impl Catalog {
 
     pub fn get(&self, name: &str) -> Option<&Loaded> {
         self.0.get(name)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Loaded> {
+        self.0.values()
     }
 
     pub fn files(&self) -> impl Iterator<Item = Stamp> {
@@ -140,8 +148,10 @@ async fn load(
         Limits { memory_bytes, pattern_bytes: memory_bytes, timeout }
     });
     let options = settings.map(|settings| settings.options.clone()).unwrap_or_default();
+    let calls = previous.and_then(|previous| previous.get(name)).map(|same| same.calls.clone());
+    let calls = calls.unwrap_or_default();
     let (name, engine) = (name.to_owned(), engine.clone());
-    Ok(Some(Loaded { name, digest, options, file, compiled, limits, engine }))
+    Ok(Some(Loaded { name, digest, options, file, compiled, calls, limits, engine }))
 }
 
 /// The digest and bytes of a file, or else of a built-in.
@@ -170,6 +180,12 @@ impl Loaded {
         let loaded = load(engine, name, settings, None).await;
         let loaded = loaded.map_err(|problem| anyhow!("{}", problem.message()))?;
         loaded.with_context(|| format!("there is no built-in `{name}`"))
+    }
+
+    /// Counts a fault, and makes the request's error of it.
+    pub fn fault(&self, what: impl std::fmt::Display) -> Error {
+        self.calls.add_fault();
+        Error::plugin(&self.name, what)
     }
 
     pub fn cannot_start(&self, fault: &wasmtime::Error) -> Problem {

@@ -67,8 +67,9 @@ pub struct Lease<W: World> {
 macro_rules! call {
     ($lease:expr, $scope:expr, $interface:ident().$method:ident($($argument:expr),*)) => {{
         let (exports, store, limit) = $lease.enter($scope);
+        let began = std::time::Instant::now();
         let outcome = limit.bound(exports.$interface().$method(store, $($argument),*)).await;
-        $lease.leave(outcome)
+        $lease.leave(outcome, began.elapsed())
     }};
 }
 pub(super) use call;
@@ -122,7 +123,7 @@ impl<W: World> Pool<W> {
 
     /// The outer layers of a trap are its backtrace.
     fn fault(&self, fault: &wasmtime::Error) -> Error {
-        Error::plugin(&self.loaded.name, fault.root_cause())
+        self.loaded.fault(fault.root_cause())
     }
 }
 
@@ -136,11 +137,14 @@ impl<W: World> Lease<W> {
         (exports, store, limit)
     }
 
-    pub(super) fn plugin(&self) -> &str {
-        &self.pool.loaded.name
+    pub(super) fn plugin(&self) -> &Loaded {
+        &self.pool.loaded
     }
 
-    pub(super) fn leave<T>(&mut self, outcome: wasmtime::Result<T>) -> Result<T> {
+    pub(super) fn leave<T>(&mut self, outcome: wasmtime::Result<T>, took: Duration) -> Result<T> {
+        // Waiting for the host, as for an intent, is not the plugin's time.
+        let waited = self.running.as_ref().map(|running| running.host_wait.lock().total);
+        self.pool.loaded.calls.add_call(took.saturating_sub(waited.unwrap_or_default()));
         let value = outcome.map_err(|fault| self.pool.fault(&fault))?;
         self.in_call = false;
         if let Some(running) = &mut self.running {

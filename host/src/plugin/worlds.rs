@@ -61,11 +61,15 @@ impl Router {
         &self.0.loaded.name
     }
 
+    pub fn garbage(&self, what: &str) -> Error {
+        self.0.loaded.fault(what)
+    }
+
     pub async fn route(&self, request: &Arc<Request>) -> Result<Decision> {
         let mut lease = self.0.lease().await?;
         let scope = scope(Some(request), None);
         let mut decision = call!(lease, scope, agentrouter_plugin_routing().call_route(handle()))?;
-        rules::check_decision(&mut decision).map_err(|what| Error::plugin(self.name(), what))?;
+        rules::check_decision(&mut decision).map_err(|what| self.garbage(what))?;
         Ok(decision)
     }
 }
@@ -133,7 +137,7 @@ impl Conditions {
             agentrouter_plugin_evaluating().call_first_match(handle(), candidates)
         )? {
             Some(chosen) if !candidates.contains(&chosen) => {
-                Err(Error::plugin(&self.0.loaded.name, "it chose a condition that was not offered"))
+                Err(self.0.loaded.fault("it chose a condition that was not offered"))
             }
             chosen => Ok(chosen),
         }
@@ -165,7 +169,7 @@ impl Adapter {
 
     /// For a value that the WIT's types allow but its rules do not.
     pub fn garbage(&self, what: impl fmt::Display) -> Error {
-        Error::plugin(&self.0.loaded.name, what)
+        self.0.loaded.fault(what)
     }
 
     fn refusal(&self, mut failure: Failure) -> Error {
@@ -250,7 +254,7 @@ impl Decoder {
         let (Self(lease, order), scope) = (self, Scope::default());
         let mut events =
             call!(lease, scope, agentrouter_plugin_adapting().call_decode_frames(frames))?;
-        order.check(&mut events).map_err(|what| Error::plugin(lease.plugin(), what))?;
+        order.check(&mut events).map_err(|what| lease.plugin().fault(what))?;
         Ok(events)
     }
 }

@@ -1,12 +1,10 @@
 //! The log. A request only queues its fields; one thread scrubs, formats and writes them.
 
-use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::Context as _;
-use arc_swap::ArcSwap;
 use parking_lot::{Mutex, RwLock};
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Metadata, Subscriber};
@@ -15,7 +13,8 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use super::log_queue::LogQueue;
 use super::log_record::Record;
 use super::rotation::LogFile;
-use crate::config::{self, LogFormat, LogLevel, Scrubber};
+use super::secrets::Secrets;
+use crate::config::{self, LogFormat, LogLevel};
 
 /// Seconds of a busy gateway's lines: enough to ride out a disk's stall.
 const QUEUE_BYTES: usize = 16 << 20;
@@ -40,14 +39,13 @@ pub fn start(config: &config::Log) -> anyhow::Result<Logger> {
 /// Dropping it writes out what is queued, and ends the log.
 pub struct Logger {
     shared: Arc<Shared>,
-    secrets: Mutex<BTreeSet<String>>,
     /// Disconnects when the writer has finished.
     finished: Mutex<mpsc::Receiver<()>>,
 }
 
 struct Shared {
     level: RwLock<LevelFilter>,
-    scrubber: ArcSwap<Scrubber>,
+    secrets: Secrets,
     queue: LogQueue,
 }
 
@@ -59,7 +57,7 @@ impl Logger {
     ) -> io::Result<Self> {
         let shared = Arc::new(Shared {
             level: RwLock::new(level_filter(config.level)),
-            scrubber: ArcSwap::default(),
+            secrets: Secrets::default(),
             queue: LogQueue::new(queue_bytes),
         });
         let (running, finished) = mpsc::channel();
@@ -68,7 +66,7 @@ impl Logger {
             writer.write_until_closed(output, format);
             drop(running);
         })?;
-        Ok(Self { shared, secrets: Mutex::default(), finished: Mutex::new(finished) })
+        Ok(Self { shared, finished: Mutex::new(finished) })
     }
 
     fn subscriber(&self) -> impl Subscriber + Send + Sync + use<> {
@@ -81,11 +79,8 @@ impl Logger {
         tracing::callsite::rebuild_interest_cache();
     }
 
-    /// Earlier secrets stay hidden too, as requests in flight still use them.
     pub fn set_secrets(&self, secrets: Vec<String>) {
-        let mut known = self.secrets.lock();
-        known.extend(secrets);
-        self.shared.scrubber.store(Arc::new(Scrubber::new(known.iter())));
+        self.shared.secrets.add(secrets);
     }
 }
 
@@ -105,7 +100,7 @@ impl Shared {
             let batch = self.queue.take();
             lost += batch.dropped;
             let notice = (lost > 0).then(|| Record::of_lost_lines(lost));
-            let scrubber = self.scrubber.load_full();
+            let scrubber = self.secrets.scrubber();
             lines.clear();
             for record in batch.records.iter().chain(&notice) {
                 record.write(format, &scrubber, &mut lines);

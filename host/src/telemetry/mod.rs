@@ -1,6 +1,121 @@
-//! What the gateway tells its operator.
+//! What the gateway tells its operator: the log, metrics, recent requests and traces.
 
+mod export;
+mod history;
 pub mod log;
 mod log_queue;
 mod log_record;
+mod name;
+mod plugin_calls;
 mod rotation;
+mod secrets;
+mod spans;
+mod summary;
+mod tally;
+mod trace;
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering;
+use std::time::{Instant, SystemTime};
+
+use parking_lot::Mutex;
+use thread_local::ThreadLocal;
+
+pub(crate) use self::name::Name;
+pub(crate) use self::plugin_calls::PluginCalls;
+pub(crate) use self::summary::{Attempt, Failure, Leg, Legs, ModelNames, Spend, Summary, Work};
+pub(crate) use self::tally::{BOUNDS_MS, Counter, Histogram, Tallies, Tally};
+pub(crate) use self::trace::{Trace, new_span_id};
+use self::{export::Exporter, history::History, secrets::Secrets};
+use crate::config;
+
+pub(crate) struct Telemetry {
+    pub started: Instant,
+    pub secrets: std::sync::Arc<Secrets>,
+    pub reloads: Mutex<Reloads>,
+    /// Each worker has its own, whose lock only a reader ever contends for.
+    workers: ThreadLocal<Mutex<Recorded>>,
+    exporter: OnceLock<Exporter>,
+}
+
+#[derive(Default)]
+struct Recorded {
+    tallies: Tallies,
+    history: History,
+}
+
+#[derive(Default, Clone)]
+pub(crate) struct Reloads {
+    pub succeeded: u64,
+    pub failed: u64,
+    /// When the last one ended, and why if it failed.
+    pub last: Option<(SystemTime, Option<String>)>,
+}
+
+impl Default for Telemetry {
+    fn default() -> Self {
+        Self {
+            started: Instant::now(),
+            secrets: Default::default(),
+            reloads: Mutex::default(),
+            workers: ThreadLocal::new(),
+            exporter: OnceLock::new(),
+        }
+    }
+}
+
+impl Telemetry {
+    pub fn start_tracing(&self, config: &config::Telemetry) -> anyhow::Result<()> {
+        if let Some(url) = config.traces_url() {
+            _ = self.exporter.set(Exporter::start(url, self.secrets.clone())?);
+        }
+        Ok(())
+    }
+
+    pub fn is_tracing(&self) -> bool {
+        self.exporter.get().is_some()
+    }
+
+    /// Requests whose spans never reached the collector. None without one.
+    pub fn lost_traces(&self) -> Option<u64> {
+        Some(self.exporter.get()?.lost.load(Ordering::Relaxed))
+    }
+
+    /// Sends the spans that are still queued. It blocks, for a bounded time.
+    pub fn flush(&self) {
+        self.exporter.get().inspect(|exporter| exporter.flush());
+    }
+
+    pub fn record(&self, summary: Summary) {
+        if let Some(exporter) = self.exporter.get() {
+            exporter.offer(&summary);
+        }
+        let recorded = &mut *self.workers.get_or_default().lock();
+        recorded.tallies.count(&summary);
+        recorded.history.push(summary);
+    }
+
+    pub fn reloaded(&self, failure: Option<String>) {
+        let reloads = &mut *self.reloads.lock();
+        *if failure.is_some() { &mut reloads.failed } else { &mut reloads.succeeded } += 1;
+        reloads.last = Some((SystemTime::now(), failure));
+    }
+
+    /// The sum over all workers.
+    pub fn tallies(&self) -> Tallies {
+        let mut sum = Tallies::default();
+        self.workers.iter().for_each(|worker| sum.absorb(&worker.lock().tallies));
+        sum
+    }
+
+    /// The wanted requests that ended last, newest first.
+    pub fn recent(&self, limit: usize, is_wanted: impl Fn(&Summary) -> bool) -> Vec<Summary> {
+        let mut found = Vec::new();
+        for worker in &self.workers {
+            found.extend(worker.lock().history.newest(limit, &is_wanted).cloned());
+        }
+        found.sort_unstable_by_key(|summary| std::cmp::Reverse(summary.ended));
+        found.truncate(limit);
+        found
+    }
+}

@@ -6,9 +6,11 @@ use parking_lot::Mutex;
 
 use super::Model;
 use crate::config::Strategy;
+use crate::telemetry::Name;
 
 pub struct Group {
     pub name: String,
+    pub label: Name,
     /// The name as a JSON string, for the `model` of replies.
     pub quoted_name: String,
     /// The enabled ones.
@@ -26,6 +28,7 @@ impl Group {
             (serde_json::Value::from(name).to_string(), Mutex::new(vec![0; members.len()]));
         Self {
             name: name.to_owned(),
+            label: Name::of(name),
             quoted_name,
             members,
             digest: OnceLock::new(),
@@ -36,15 +39,25 @@ impl Group {
 
     /// One of `eligible`, which are positions in `members` and not empty.
     pub fn choose(&self, eligible: &[usize]) -> usize {
+        self.choose_by(&self.credit, eligible)
+    }
+
+    /// What [`Self::choose`] would answer, without using up that member's turn.
+    pub fn foresee(&self, eligible: &[usize]) -> usize {
+        let credit = self.credit.lock().clone();
+        self.choose_by(&Mutex::new(credit), eligible)
+    }
+
+    fn choose_by(&self, credit: &Mutex<Vec<i64>>, eligible: &[usize]) -> usize {
         let cost: fn(&Model) -> f64 = match self.strategy {
             _ if eligible.len() == 1 => return eligible[0],
-            Strategy::Weighted => return self.next_by_weight(eligible),
+            Strategy::Weighted => return self.next_by_weight(credit, eligible),
             Strategy::LeastBusy => {
                 |model| f64::from(model.live.state().in_flight) / f64::from(model.config.weight)
             }
             // Now and then the others get a request, or we would never learn that one got faster.
             Strategy::LowestLatency if fastrand::u8(..20) == 0 => {
-                return self.next_by_weight(eligible);
+                return self.next_by_weight(credit, eligible);
             }
             Strategy::LowestLatency => |model| model.live.state().latency_ms.unwrap_or_default(),
         };
@@ -56,12 +69,12 @@ impl Group {
             .filter(|(_, cost)| *cost == lowest)
             .map(|(member, _)| *member)
             .collect();
-        self.next_by_weight(&tied)
+        self.next_by_weight(credit, &tied)
     }
 
     /// Smooth weighted round robin: exact shares, evenly interleaved.
-    fn next_by_weight(&self, eligible: &[usize]) -> usize {
-        let (mut credit, mut total, mut chosen) = (self.credit.lock(), 0, eligible[0]);
+    fn next_by_weight(&self, credit: &Mutex<Vec<i64>>, eligible: &[usize]) -> usize {
+        let (mut credit, mut total, mut chosen) = (credit.lock(), 0, eligible[0]);
         for &member in eligible {
             let weight = i64::from(self.members[member].config.weight);
             credit[member] += weight;

@@ -38,13 +38,19 @@ pub(super) struct Health {
 impl Health {
     pub fn standing(&self, now: Instant) -> Standing {
         match (self.open_until, self.cooling_until) {
-            _ if self.failed_probes >= FAILED_PROBES_TO_TAKE_OUT || self.trial_under_way => {
-                Standing::Out(None)
-            }
+            _ if self.fails_probes() || self.trial_under_way => Standing::Out(None),
             (Some(until), _) if now < until => Standing::Out(Some(until)),
             (_, Some(until)) if now < until => Standing::Cooling(until),
             _ => Standing::Ready,
         }
+    }
+
+    pub fn fails_probes(&self) -> bool {
+        self.failed_probes >= FAILED_PROBES_TO_TAKE_OUT
+    }
+
+    pub fn breaker(&self, now: Instant) -> &'static str {
+        self.open_until.map_or("closed", |until| if now < until { "open" } else { "half-open" })
     }
 
     /// For a model that is ready. Returns whether this request is the open breaker's one trial.
@@ -94,12 +100,12 @@ impl Health {
 
     /// Returns whether this probe took the model out or brought it back.
     pub fn probed(&mut self, passed: bool) -> bool {
-        let was_out = self.failed_probes >= FAILED_PROBES_TO_TAKE_OUT;
+        let was_out = self.fails_probes();
         self.failed_probes = if passed { 0 } else { self.failed_probes.saturating_add(1) };
         if passed && was_out {
             // The outage that opened the breaker is over, so its trial need not wait.
             self.open_until = self.open_until.map(|_| Instant::now());
         }
-        was_out != (self.failed_probes >= FAILED_PROBES_TO_TAKE_OUT)
+        was_out != self.fails_probes()
     }
 }

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 
+use super::Vitals;
 use super::health::{Health, Standing};
 use crate::config::{self, CircuitBreaker};
 use crate::error::Error;
@@ -84,6 +85,27 @@ impl Live {
         ModelState {
             healthy: !matches!(state.health.standing(Instant::now()), Standing::Out(_)),
             in_flight: state.in_flight,
+            latency_ms: state.health.latency_ms,
+            error_rate: state.health.error_rate,
+        }
+    }
+
+    pub fn vitals(&self) -> Vitals {
+        let (state, now) = (self.state.lock(), Instant::now());
+        let (word, until) = match state.standing(now) {
+            Standing::Ready => ("ready", None),
+            Standing::Full => ("full", None),
+            Standing::Cooling(until) => ("cooling", Some(until)),
+            Standing::Out(_) if state.health.fails_probes() => ("probes_failing", None),
+            Standing::Out(until) => ("breaker_open", until),
+        };
+        Vitals {
+            state: word,
+            breaker: state.health.breaker(now),
+            back_in_ms: until.map(|until| (until - now).as_millis() as u64),
+            in_flight: state.in_flight,
+            capacity: state.capacity,
+            queued: state.waiting.len(),
             latency_ms: state.health.latency_ms,
             error_rate: state.health.error_rate,
         }

@@ -8,6 +8,7 @@ mod health;
 mod live;
 mod model;
 mod probe;
+mod vitals;
 
 pub use client::{Client, Clients, ReplyBody};
 pub use connect::is_loopback;
@@ -16,3 +17,4 @@ pub use health::Standing;
 pub use live::{Live, Queued, Slot};
 pub use model::{Model, is_of_the_connection};
 pub use probe::watch_health;
+pub use vitals::Vitals;

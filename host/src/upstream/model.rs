@@ -15,6 +15,7 @@ use crate::config::{
 };
 use crate::error::{Error, Kind, Result};
 use crate::plugin::{Adapter, Issuer, Signatures, Target};
+use crate::telemetry::{ModelNames, Name};
 use crate::wit::adapting::{Call, Credential, Description};
 
 const USER_AGENT: HeaderValue =
@@ -22,6 +23,7 @@ const USER_AGENT: HeaderValue =
 
 pub struct Model {
     pub config: config::Model,
+    pub names: ModelNames,
     pub adapter: Adapter,
     pub target: Arc<Target>,
     pub description: Description,
@@ -142,6 +144,11 @@ impl Model {
         Ok(Self {
             config: config.clone(),
             concealed,
+            names: ModelNames {
+                name: Name::of(&config.name),
+                model_type: Name::of(&config.model_type),
+                upstream_id: Name::of(config.upstream_id()),
+            },
             adapter,
             target,
             description,
@@ -177,23 +184,23 @@ impl Model {
         body: Bytes,
     ) -> Result<Response<ReplyBody>> {
         let (upstream, (path, own)) = (self.upstream()?, self.address(call)?);
-        let headers = || {
-            let mut headers =
-                HeaderMap::with_capacity(base.len() + own.len() + upstream.headers.len() + 3);
-            headers.extend(base.iter().cloned());
-            headers.entry(header::USER_AGENT).or_insert(USER_AGENT);
-            for (name, value) in
-                own.iter().map(|(name, value)| (name, value)).chain(&upstream.headers)
-            {
-                headers.insert(name, value.clone());
-            }
-            headers
-        };
+        let headers = || upstream.all_headers(base, &own);
         let connect_timeout = Duration::from_millis(self.config.connect_timeout_ms);
         let sent = self
             .within_timeout(upstream.client.send(method, path, headers, body, connect_timeout))
             .await?;
         sent.map_err(|error| broken("could not be reached", &*error))
+    }
+
+    /// The URL and headers that [`Self::send`] would use. Credentials are marked as sensitive.
+    pub fn preview(
+        &self,
+        call: &Call,
+        base: &[(HeaderName, HeaderValue)],
+    ) -> Result<(String, HeaderMap)> {
+        let (upstream, (path, own)) = (self.upstream()?, self.address(call)?);
+        let Endpoint { scheme, authority, .. } = &upstream.endpoint;
+        Ok((format!("{scheme}://{authority}{path}"), upstream.all_headers(base, &own)))
     }
 
     /// The next piece of a reply's body.
@@ -243,13 +250,11 @@ impl Upstream {
         let in_headers =
             config.headers.values().filter_map(|value| value.expose().rsplit(' ').next());
         let address = [endpoint.authority.as_str(), endpoint.authority.host()];
-        // Local servers take placeholder keys such as `none`, which must not be cut out of messages.
-        let secrets = key
-            .into_iter()
-            .chain(in_query)
+        let secrets = in_query
             .chain(in_headers)
             .chain(address)
-            .filter(|secret| secret.len() >= SHORTEST_LIKELY_SECRET);
+            .filter(|secret| secret.len() >= SHORTEST_LIKELY_SECRET)
+            .chain(config.real_key().map(Secret::expose));
         let secrets = Scrubber::new(&secrets.map(str::to_owned).collect::<Vec<_>>());
         let origin = Uri::builder()
             .scheme(endpoint.scheme.clone())
@@ -263,6 +268,20 @@ impl Upstream {
             secrets,
             endpoint,
         })
+    }
+
+    fn all_headers(
+        &self,
+        base: &[(HeaderName, HeaderValue)],
+        own: &[(HeaderName, HeaderValue)],
+    ) -> HeaderMap {
+        let mut headers = HeaderMap::with_capacity(base.len() + own.len() + self.headers.len() + 3);
+        headers.extend(base.iter().cloned());
+        headers.entry(header::USER_AGENT).or_insert(USER_AGENT);
+        for (name, value) in own.iter().map(|(name, value)| (name, value)).chain(&self.headers) {
+            headers.insert(name, value.clone());
+        }
+        headers
     }
 
     /// Only ever a path, so an adapter cannot change the origin.

@@ -7,6 +7,7 @@ mod rules;
 mod sessions;
 mod storage;
 mod targets;
+mod telemetry;
 
 use std::collections::{HashMap, HashSet};
 
@@ -23,6 +24,7 @@ pub(super) fn check(config: &Config, doubtful: &[KeyPath]) -> Vec<Problem> {
     rules::check(config, &targets, &mut problems);
     sessions::check(config, &targets, &mut problems);
     storage::check(config, &mut problems);
+    problems.extend(telemetry::check(config));
 
     let doubtful: HashSet<&[Step]> = doubtful.iter().map(KeyPath::steps).collect();
     problems.retain(|problem| {

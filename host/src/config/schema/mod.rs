@@ -9,6 +9,7 @@ mod plugin;
 mod routing;
 mod server;
 mod sessions;
+mod telemetry;
 
 use std::collections::BTreeMap;
 
@@ -24,6 +25,7 @@ pub use plugin::*;
 pub use routing::*;
 pub use server::*;
 pub use sessions::*;
+pub use telemetry::*;
 
 // Upper bounds keep arithmetic on times and sizes from overflowing.
 const YEAR_MS: u64 = 365 * 24 * 3600 * 1000;
@@ -40,6 +42,8 @@ pub struct Config {
     /// The listener for the console, metrics and the admin API.
     pub admin: Admin,
     pub log: Log,
+    /// Where traces go.
+    pub telemetry: Telemetry,
     /// The upstream models.
     pub model_list: Vec<Model>,
     /// Settings for groups of models, by name.

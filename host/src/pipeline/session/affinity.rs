@@ -193,7 +193,7 @@ impl Placement {
         let Some(route) = routing.restore(self.rule.as_deref(), &self.targets) else {
             return false;
         };
-        job.exchange.note(|record| record.rule.clone_from(&route.rule));
+        job.exchange.note(|record| record.follow(&route));
         job.route = route;
         true
     }

@@ -1,5 +1,7 @@
 //! Choosing a request's targets by the routing rules.
 
+mod explain;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -7,11 +9,14 @@ use http::{StatusCode, header};
 use regex::Regex;
 use smallvec::SmallVec;
 
+pub use explain::RuleTrial;
+
 use crate::api::Api;
 use crate::config::{self, Config, Problem, did_you_mean, key_path};
 use crate::error::{Error, Result};
 use crate::plugin::{Catalog, Conditions, Router};
 use crate::request::Request;
+use crate::telemetry::Name;
 use crate::upstream::Group;
 use crate::wit::routing::Decision;
 
@@ -34,10 +39,12 @@ impl Route {
 
 pub struct Rule {
     pub name: String,
+    pub label: Name,
     /// A position in [`Routing::matchers`].
     matcher: usize,
     /// A position in the compiled conditions.
     condition: Option<u32>,
+    condition_text: String,
     router: Option<Router>,
     target: Option<Arc<Group>>,
     fallbacks: Vec<Arc<Group>>,
@@ -84,6 +91,8 @@ impl Routing {
             let target = |name: &String| targets.get(name).cloned();
             let compiled = Rule {
                 name: rule.name.clone(),
+                label: Name::of(&rule.name),
+                condition_text: rule.condition.clone().unwrap_or_default(),
                 matcher,
                 condition,
                 router: rule.plugin.as_deref().and_then(|name| routers.get(name)?.clone()),
@@ -108,16 +117,25 @@ impl Routing {
 
     pub async fn route(&self, request: &Arc<Request>) -> Result<Route> {
         let matched: SmallVec<[bool; 16]> =
-            self.matchers.iter().map(|matcher| matcher.accepts(request)).collect();
+            self.matchers.iter().map(|matcher| matcher.mismatch(request).is_none()).collect();
         let rules: SmallVec<[&Arc<Rule>; 16]> =
             self.rules.iter().filter(|rule| matched[rule.matcher]).collect();
         let mut remaining = rules.as_slice();
         while let Some(position) = self.first_that_holds(remaining, request).await? {
-            if let Some(targets) = self.targets_of(remaining[position], request).await? {
-                return Ok(Route { rule: Some(remaining[position].clone()), targets });
+            if let Some(route) = self.route_by(remaining[position], request).await? {
+                return Ok(route);
             }
             remaining = &remaining[position + 1..];
         }
+        self.by_no_rule(request)
+    }
+
+    async fn route_by(&self, rule: &Arc<Rule>, request: &Arc<Request>) -> Result<Option<Route>> {
+        let targets = self.targets_of(rule, request).await?;
+        Ok(targets.map(|targets| Route { rule: Some(rule.clone()), targets }))
+    }
+
+    fn by_no_rule(&self, request: &Request) -> Result<Route> {
         // A path of no model API is served only where a rule says so.
         let named = || {
             request.model().and_then(|model| self.targets.get(&*model)).or(self.default.as_ref())
@@ -165,7 +183,7 @@ impl Routing {
     ) -> Result<Option<SmallVec<[Arc<Group>; 2]>>> {
         let own = || rule.target.iter().chain(&rule.fallbacks).cloned().collect();
         let Some(router) = &rule.router else { return Ok(Some(own())) };
-        let garbage = |what: &str| Error::plugin(router.name(), what);
+        let garbage = |what: &str| router.garbage(what);
         match Box::pin(router.route(request)).await? {
             Decision::NoMatch => Ok(None),
             Decision::Matched if rule.target.is_some() => Ok(Some(own())),
@@ -207,7 +225,8 @@ impl Matcher {
         }
     }
 
-    fn accepts(&self, request: &Request) -> bool {
+    /// The first part of the request that does not fit, with what the config wants of it.
+    fn mismatch(&self, request: &Request) -> Option<(&'static str, &str)> {
         let media_type = || {
             let header = request
                 .head
@@ -216,15 +235,18 @@ impl Matcher {
                 .and_then(|value| value.to_str().ok());
             header.and_then(|header| header.split(';').next()).unwrap_or_default().trim()
         };
-        self.config
-            .method
-            .as_ref()
-            .is_none_or(|method| method.eq_ignore_ascii_case(request.head.method.as_str()))
-            && self.path.as_ref().is_none_or(|path| path.is_match(request.path()))
-            && self
-                .content_type
-                .as_ref()
-                .is_none_or(|content_type| content_type.is_match(media_type()))
+        let config::Match { method, path, content_type } = &self.config;
+        let is_other = |name: &String| !name.eq_ignore_ascii_case(request.head.method.as_str());
+        let (part, wanted) = if method.as_ref().is_some_and(is_other) {
+            ("method", method)
+        } else if self.path.as_ref().is_some_and(|path| !path.is_match(request.path())) {
+            ("path", path)
+        } else if self.content_type.as_ref().is_some_and(|wanted| !wanted.is_match(media_type())) {
+            ("content type", content_type)
+        } else {
+            return None;
+        };
+        Some((part, wanted.as_deref()?))
     }
 }
 

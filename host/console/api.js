@@ -1,0 +1,32 @@
+// Calls to the admin API. The token lasts as long as the tab.
+
+const TOKEN = "agentrouter-token";
+
+export class NeedsToken extends Error {}
+
+export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
+
+/** @param {string} token */
+export const keepToken = (token) => sessionStorage.setItem(TOKEN, token.trim());
+
+/**
+ * @param {string} method
+ * @param {string} path
+ * @param {unknown} [body]
+ * @param {AbortSignal} [signal]
+ */
+export async function call(method, path, body, signal) {
+  // A header holds bytes, so a token in any script goes as its UTF-8.
+  const token = String.fromCharCode(...new TextEncoder().encode(sessionStorage.getItem(TOKEN) ?? ""));
+  const headers = { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) };
+  const reply = await fetch(`api/${path}`, { method, headers, signal, body: JSON.stringify(body) }).catch(() => {
+    throw new Error("The gateway does not answer.");
+  });
+  if (reply.ok) return reply;
+  const refusal = await reply.json().catch(() => null);
+  const message = refusal?.error?.message ?? `The gateway answered ${reply.status}.`;
+  throw reply.status === 401 ? new NeedsToken(message) : new Error(message);
+}
+
+/** @param {string} path */
+export const read = async (path) => (await call("GET", path)).json();

@@ -1,0 +1,53 @@
+// Numbers and times, as people read them.
+
+const brief = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const whole = new Intl.NumberFormat("en");
+
+/** @param {number} value */
+export const number = (value) => brief.format(value);
+
+/** @param {number} value */
+export const count = (value) => whole.format(value);
+
+/** @param {number} share */
+export const percent = (share) => `${number(Math.round(share * 1000) / 10)}%`;
+
+/** @param {number | null | undefined} ms */
+export function duration(ms) {
+  if (ms === null || ms === undefined) return "";
+  if (ms > 0 && ms < 1) return `${number(ms * 1000)} µs`;
+  if (ms < 1000) return `${number(ms)} ms`;
+  if (ms < 120_000) return `${number(ms / 1000)} s`;
+  return ms < 7_200_000 ? `${Math.round(ms / 60_000)} min` : `${count(Math.round(ms / 3_600_000))} h`;
+}
+
+/**
+ * One request can cost far less than a cent.
+ * @param {number} usd
+ */
+export function dollars(usd) {
+  const digits = usd > 0 && usd < 0.1 ? { maximumSignificantDigits: 2 } : {};
+  return usd.toLocaleString("en", { style: "currency", currency: "USD", ...digits });
+}
+
+/** @param {number} time */
+export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
+
+/** @param {number} time */
+export const moment = (time) => new Date(time).toLocaleString([], { hourCycle: "h23" });
+
+/** @param {Spending | null | undefined} usage */
+export const tokens = (usage) =>
+  usage ? `${usage.estimated ? "≈ " : ""}${count(usage.input_tokens)} → ${count(usage.output_tokens)}` : "";
+
+/** @param {Grounds} grounds */
+export function grounds({ intent, stage, confidence, best, runner_up, fault }) {
+  const parts = [
+    `by ${stage}`,
+    confidence !== null && `${percent(confidence)} sure`,
+    best && best !== intent && `closest: ${best}`,
+    runner_up && `runner-up: ${runner_up}`,
+    fault?.replaceAll("_", " "),
+  ];
+  return parts.filter(Boolean).join(" · ");
+}

@@ -1,0 +1,145 @@
+// What the admin API answers, and what a view is.
+
+interface View {
+  parts: Node[];
+  /** Called when the view opens, and then at intervals. */
+  refresh(status: Status): Promise<void> | void;
+}
+
+interface Status {
+  version: string;
+  uptime_s: number;
+  ready: boolean;
+  can_reload: boolean;
+  reload: { time: number; ok: boolean; error: string | null } | null;
+  models: Model[];
+  plugins: { name: string; digest: string; built_in: boolean; calls: number; seconds: number; faults: number }[];
+  keys: { name: string; budget: { usd: number; period: string; spent_usd: number } | null }[];
+}
+
+interface Model {
+  name: string;
+  group: string;
+  model_type: string;
+  state: string;
+  breaker: string;
+  back_in_ms: number | null;
+  in_flight: number;
+  capacity: number | null;
+  queued: number;
+  latency_ms: number | null;
+  error_rate: number;
+}
+
+interface Activity {
+  requests: number;
+  errors: number;
+  fallbacks: number;
+  failed_attempts: number;
+  streams: number;
+  latency_ms: number | null;
+  first_token_ms: number | null;
+}
+
+interface Traffic {
+  span_s: number;
+  points: { time: number; seconds: number; models: Record<string, Activity> }[];
+}
+
+interface Spending {
+  input_tokens: number;
+  output_tokens: number;
+  cost_usd: number;
+  estimated: boolean;
+}
+
+interface Failure {
+  kind: string;
+  code: string | null;
+  cause: string | null;
+}
+
+interface Grounds {
+  intent: string | null;
+  stage: string;
+  confidence: number | null;
+  best: string | null;
+  runner_up: string | null;
+  fault: string | null;
+}
+
+interface Leg {
+  id: string;
+  within: string | null;
+  kind: string;
+  name: string | null;
+  start_ms: number;
+  duration_ms: number;
+  outcome: string;
+  error: Failure | null;
+  first_token_ms?: number | null;
+  usage?: Spending | null;
+  grounds?: Grounds;
+}
+
+interface PastRequest {
+  id: string;
+  time: number;
+  method: string;
+  path: string;
+  status: number;
+  duration_ms: number;
+  first_token_ms: number | null;
+  key: string | null;
+  rule: string | null;
+  intent: string | null;
+  target: string | null;
+  model: string | null;
+  fallback: string | null;
+  cache: string | null;
+  usage: Spending | null;
+  error: Failure | null;
+  trace_id: string | null;
+  timeline: Leg[];
+}
+
+interface UsageRow {
+  name: string;
+  requests: number;
+  input_tokens: number;
+  cached_input_tokens: number;
+  output_tokens: number;
+  cost_usd: number;
+  estimated_requests: number;
+}
+
+interface Explanation {
+  rule: string | null;
+  target: string | null;
+  fallbacks: string[];
+  model: string | null;
+  reason: string | null;
+  request: Record<string, unknown>;
+  intent: Grounds | null;
+  rules: { name: string; outcome: string; why: string }[];
+  candidates: { model: string; target: string; state: string; why_not: string | null }[];
+  steps: string[];
+  upstream: { method: string; url: string; headers: Record<string, string>; body: unknown; dropped: string[] } | null;
+  error: { status: number; message: string } | null;
+}
+
+interface Sample {
+  id: number;
+  time: number;
+  text: string;
+  status: string;
+  intent: string | null;
+  decided: string | null;
+  confidence: number | null;
+}
+
+interface Samples {
+  samples: Sample[];
+  intents: string[];
+  keep_samples: boolean;
+}

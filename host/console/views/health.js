@@ -1,0 +1,51 @@
+// Models, plugins and the last reload.
+
+import { call, read } from "../api.js";
+import { fill, html, update } from "../dom.js";
+import { count, duration, moment } from "../format.js";
+import { modelTable } from "../model-table.js";
+import { badge, card, complaint, muted, table } from "../parts.js";
+
+/** @type {import("../parts.js").Column<Status["plugins"][number]>[]} */
+const PLUGIN_COLUMNS = [
+  ["Plugin", (plugin) => plugin.name],
+  ["Source", (plugin) => muted(plugin.built_in ? "built in" : "file")],
+  ["SHA-256", ({ digest }) => html("code", { title: digest }, digest.slice(0, 16))],
+  ["Calls", (plugin) => count(plugin.calls), "number"],
+  ["Time", (plugin) => duration(plugin.seconds * 1000), "number"],
+  ["Per call", ({ calls, seconds }) => calls > 0 && duration((seconds * 1000) / calls), "number"],
+  ["Faults", ({ faults }) => (faults > 0 ? badge("bad", count(faults)) : "0"), "number"],
+];
+
+/** @returns {View} */
+export function health() {
+  const [models, plugins, config] = [html("div"), html("div"), html("div", { class: "stack" })];
+  const reload = html("button", { hidden: true, click: reloadNow }, "Reload now");
+
+  /** @param {Status} status */
+  function refresh(status) {
+    reload.hidden = !status.can_reload;
+    update(config, ...lastReload(status));
+    update(models, modelTable(status.models));
+    update(plugins, table(status.plugins, PLUGIN_COLUMNS, "No plugin is loaded."));
+  }
+
+  async function reloadNow() {
+    reload.disabled = true;
+    // The status tells how it went, either way.
+    await call("POST", "reload").catch(() => null);
+    await read("status").then(refresh, (error) => fill(config, complaint(error)));
+    reload.disabled = false;
+  }
+
+  return { parts: [card("Config", [reload], config), card("Models", [], models), card("Plugins", [], plugins)], refresh };
+}
+
+/** @param {Status} status */
+function lastReload({ reload, can_reload }) {
+  if (!reload) return [muted(can_reload ? "Not reloaded since the gateway started." : "This gateway has no config file.")];
+  const when = ` ${moment(reload.time)}`;
+  if (reload.ok) return [html("p", {}, badge("good", "reloaded"), when)];
+  const outcome = html("p", {}, badge("bad", "reload failed"), `${when}. The previous config is still serving.`);
+  return [outcome, html("pre", {}, reload.error)];
+}

@@ -1,0 +1,117 @@
+//! `GET /api/requests`: recent requests, each with its timeline.
+
+use axum::Json;
+use axum::extract::{Query, State};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Admin, Outcome, Parameters, invalid, milliseconds, unix_milliseconds};
+use crate::config::Scrubber;
+use crate::money::to_usd;
+use crate::telemetry::{Failure, Leg, Name, Spend, Summary, Work};
+
+const DEFAULT_LIMIT: usize = 100;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Filter {
+    limit: Option<usize>,
+    /// A request's id, or the name of its key, rule or target or of any model that it tried.
+    #[serde(default)]
+    find: String,
+    #[serde(default)]
+    troubled: bool,
+}
+
+pub async fn list(State(admin): State<Admin>, query: Parameters<Filter>) -> Outcome {
+    let Query(filter) = query.map_err(invalid)?;
+    let telemetry = &admin.gateway.lasting.telemetry;
+    let found = telemetry.recent(filter.limit.unwrap_or(DEFAULT_LIMIT), |one| filter.admits(one));
+    let scrubber = telemetry.secrets.scrubber();
+    Ok(Json(found.iter().map(|request| describe(request, &scrubber)).collect()))
+}
+
+impl Filter {
+    fn admits(&self, request: &Summary) -> bool {
+        let tried = request.attempts().map(|(_, attempt)| attempt.model.name);
+        let names = [request.key, request.rule, request.target, request.model];
+        let names = names.into_iter().flatten().chain(tried).map(|name| -> &str { name.as_str() });
+        let mut texts = names.chain([request.id.as_str()]);
+        (!self.troubled || request.is_troubled())
+            && texts.any(|text| text.starts_with(self.find.trim()))
+    }
+}
+
+fn describe(request: &Summary, scrubber: &Scrubber) -> Value {
+    let spends = || request.attempts().filter_map(|(_, attempt)| attempt.spend);
+    let first_token = request.attempts().rev().find_map(|(leg, attempt)| {
+        Some(milliseconds(leg.began - request.began + attempt.first_token?))
+    });
+    let mut legs: Vec<&Leg> = request.legs.iter().collect();
+    // What contains another began no later, and ended after it.
+    legs.reverse();
+    legs.sort_by_key(|leg| leg.began);
+    let timeline = legs.iter().map(|leg| describe_leg(request, leg, scrubber));
+    json!({
+        "id": request.id,
+        "time": unix_milliseconds(request.time_of(request.began)),
+        "method": scrubber.scrub(request.method.as_str()),
+        "path": scrubber.scrub(&request.path),
+        "status": request.status,
+        "duration_ms": milliseconds(request.ended - request.began),
+        "first_token_ms": first_token,
+        "key": request.key.map(Name::as_str),
+        "rule": request.rule.map(Name::as_str),
+        "intent": request.intent(),
+        "target": request.target.map(Name::as_str),
+        "model": request.model.map(Name::as_str),
+        "fallback": request.fallback,
+        "cache": request.cache,
+        "usage": describe_spending(&spends().collect::<Vec<_>>()),
+        "error": request.failure.as_deref().map(|failure| describe_failure(failure, scrubber)),
+        "trace_id": request.trace.as_ref().map(|trace| format!("{:032x}", trace.id)),
+        "timeline": timeline.collect::<Value>(),
+    })
+}
+
+fn describe_leg(request: &Summary, leg: &Leg, scrubber: &Scrubber) -> Value {
+    let mut described = match &leg.work {
+        Work::Attempt(attempt) => json!({
+            "kind": "attempt",
+            "name": attempt.model.name.as_str(),
+            "first_token_ms": attempt.first_token.map(milliseconds),
+            "usage": describe_spending(attempt.spend.as_slice()),
+        }),
+        Work::Intent(verdict) => {
+            json!({ "kind": "intent", "name": verdict.intent.as_deref(), "grounds": verdict.grounds() })
+        }
+        Work::Aside => json!({ "kind": "internal_call", "name": null }),
+        Work::Step { name, .. } => json!({ "kind": "step", "name": name.as_str() }),
+    };
+    let id = |span: u64| format!("{span:016x}");
+    described["id"] = json!(id(leg.span));
+    described["within"] = json!(leg.within.map(id));
+    described["start_ms"] = json!(milliseconds(leg.began - request.began));
+    described["duration_ms"] = json!(milliseconds(leg.ended - leg.began));
+    described["outcome"] = json!(leg.outcome());
+    described["error"] = json!(leg.failure.as_deref().map(|why| describe_failure(why, scrubber)));
+    described
+}
+
+fn describe_spending(spends: &[Spend]) -> Option<Value> {
+    let sum = |count: fn(&Spend) -> i64| spends.iter().map(count).fold(0, i64::saturating_add);
+    (!spends.is_empty()).then(|| {
+        json!({
+            "input_tokens": sum(|spend| spend.usage.input_tokens.into()),
+            "output_tokens": sum(|spend| spend.usage.output_tokens.into()),
+            "cost_usd": to_usd(sum(|spend| spend.cost)),
+            "estimated": spends.iter().any(|spend| spend.is_estimate),
+        })
+    })
+}
+
+fn describe_failure(failure: &Failure, scrubber: &Scrubber) -> Value {
+    let [code, cause] = [&failure.code, &failure.cause]
+        .map(|text| text.as_deref().map(|text| scrubber.scrub(text)));
+    json!({ "kind": failure.kind.as_str(), "code": code, "cause": cause })
+}

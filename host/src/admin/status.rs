@@ -1,0 +1,81 @@
+//! `GET /api/status` and `GET /api/usage`.
+
+use axum::Json;
+use axum::extract::{Query, State};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Admin, Outcome, Parameters, broken, invalid, unix_milliseconds};
+use crate::gateway::Snapshot;
+use crate::money::to_usd;
+use crate::store::{UsageBy, today};
+use crate::upstream::Model;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Grouping {
+    #[serde(default)]
+    by: UsageBy,
+}
+
+pub async fn status(State(admin): State<Admin>) -> Json<Value> {
+    let (snapshot, telemetry) = (admin.gateway.snapshot(), &admin.gateway.lasting.telemetry);
+    let models = snapshot.config.model_list.iter().filter_map(|one| snapshot.models.get(&one.name));
+    let plugins = snapshot.catalog.iter().map(|plugin| {
+        json!({
+            "name": plugin.name,
+            "digest": plugin.digest,
+            "built_in": plugin.file.is_none(),
+            "calls": plugin.calls.calls(),
+            "seconds": plugin.calls.seconds(),
+            "faults": plugin.calls.faults(),
+        })
+    });
+    let scrubber = telemetry.secrets.scrubber();
+    let reload = telemetry.reloads.lock().last.as_ref().map(|(time, failure)| {
+        let error = failure.as_deref().map(|text| scrubber.scrub(text));
+        json!({ "time": unix_milliseconds(*time), "ok": error.is_none(), "error": error })
+    });
+    Json(json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "uptime_s": telemetry.started.elapsed().as_secs(),
+        "ready": admin.gateway.is_ready(),
+        "can_reload": admin.reloader.is_some(),
+        "reload": reload,
+        "models": models.map(|model| describe(model)).collect::<Value>(),
+        "plugins": plugins.collect::<Value>(),
+        "keys": keys(&snapshot),
+    }))
+}
+
+fn describe(model: &Model) -> Value {
+    let (config, mut described) = (&model.config, json!(model.live.vitals()));
+    described["name"] = json!(config.name);
+    described["group"] = json!(config.group());
+    described["model_type"] = json!(config.model_type);
+    described["weight"] = json!(config.weight);
+    described["tier"] = json!(config.tier);
+    if !config.enabled {
+        described["state"] = json!("disabled");
+    }
+    described
+}
+
+fn keys(snapshot: &Snapshot) -> Value {
+    let keys = snapshot.config.keys.iter().filter_map(|key| snapshot.keys.named(&key.name));
+    keys.map(|key| {
+        let budget = key.budget.map(|(period, most)| {
+            let spent = key.account.spent(period, today()).total();
+            json!({ "usd": to_usd(most), "period": period.as_str(), "spent_usd": to_usd(spent) })
+        });
+        json!({ "name": &*key.name, "budget": budget })
+    })
+    .collect()
+}
+
+pub async fn usage(State(admin): State<Admin>, query: Parameters<Grouping>) -> Outcome {
+    let Query(Grouping { by }) = query.map_err(invalid)?;
+    let ledger = admin.gateway.lasting.ledger.clone();
+    let rows = tokio::task::spawn_blocking(move || ledger.report(by)).await.map_err(broken)?;
+    Ok(Json(json!(rows.map_err(broken)?)))
+}

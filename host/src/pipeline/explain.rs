@@ -1,0 +1,221 @@
+//! Taking a request through the pipeline's own stages, up to the point of sending it. Nothing is
+//! called, charged, stored or counted, and no limit is consulted.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::attempt::json_headers;
+use super::authenticate::{Caller, authenticate};
+use super::candidates::Candidates;
+use super::draft::{Draft, LOCAL};
+use super::exchange::{Exchange, Job};
+use super::opaque::Outgoing;
+use super::receive::{Unread, receive};
+use super::{classify, screen, session};
+use crate::api::Api;
+use crate::config::HIDDEN;
+use crate::error::Result;
+use crate::gateway::Gateway;
+use crate::keys::presented_tokens;
+use crate::request::Request;
+use crate::routing::RuleTrial;
+use crate::telemetry::{Work, new_span_id};
+use crate::upstream::Model;
+use crate::wit::adapting::Translation;
+
+const SHOWN_CHARACTERS: usize = 200;
+
+#[derive(Default, Serialize)]
+pub struct Explanation {
+    pub rule: Option<String>,
+    pub target: Option<String>,
+    pub fallbacks: Vec<String>,
+    /// The entry that would be tried first.
+    pub model: Option<String>,
+    /// What chose the target.
+    pub reason: Option<&'static str>,
+    /// What conditions see of the request.
+    pub request: BTreeMap<&'static str, Value>,
+    /// Only if a rule asked for it.
+    pub intent: Option<Value>,
+    pub rules: Vec<RuleTrial>,
+    pub candidates: Vec<Prospect>,
+    /// Those of a workflow.
+    pub steps: Vec<String>,
+    /// None if no call would be made.
+    pub upstream: Option<Upstream>,
+    /// What the client would get in place of an answer.
+    pub error: Option<Refusal>,
+}
+
+#[derive(Serialize)]
+pub struct Prospect {
+    pub model: String,
+    pub target: String,
+    pub state: &'static str,
+    pub why_not: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Upstream {
+    pub method: String,
+    pub url: String,
+    pub headers: BTreeMap<String, String>,
+    /// A string if the body is not JSON.
+    pub body: Box<RawValue>,
+    pub dropped: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Refusal {
+    pub status: u16,
+    pub message: String,
+}
+
+pub async fn explain(gateway: Arc<Gateway>, draft: Draft) -> Explanation {
+    let (exchange, mut explained) =
+        (Exchange::rehearse(gateway, &draft.head), Explanation::default());
+    if let Err(error) = rehearse(&exchange, draft, &mut explained).await {
+        let message = [Some(error.message.as_str()), error.cause.as_deref()];
+        let message = message.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        explained.error =
+            Some(Refusal { status: error.status.as_u16(), message: scrub(&exchange, &message) });
+    }
+    explained.intent = exchange.note(|record| {
+        record.legs.iter().find_map(|leg| match &leg.work {
+            Work::Intent(verdict) => Some(verdict.grounds()),
+            _ => None,
+        })
+    });
+    explained
+}
+
+async fn rehearse(
+    exchange: &Arc<Exchange>,
+    draft: Draft,
+    explained: &mut Explanation,
+) -> Result<()> {
+    let (snapshot, Draft { mut head, body }) = (&exchange.snapshot, draft);
+    // An operator who names no key is asking about the rules, and not for a 401.
+    if presented_tokens(&head.headers).next().is_none() {
+        head.extensions.get_or_insert(Caller::local(None));
+    }
+    let caller = authenticate(snapshot, LOCAL, &head)?;
+    if screen::screen(exchange, &head)?.or(screen::models(exchange, &head, &caller)?).is_some() {
+        explained.reason = Some("the gateway answers this itself");
+        return Ok(());
+    }
+    let request = receive(snapshot, head, Unread::given(body), &caller).await?;
+    explained.request = facts(exchange, &request).await;
+    classify::offer(exchange, &request, &caller);
+    let (rules, route) = snapshot.routing.explain(&request).await;
+    explained.rules = rules;
+    let routed = Job::new(exchange, request, caller, route?);
+    explained.note_route(&routed);
+    let (job, _) = session::open(routed.clone()).await?;
+    if !Arc::ptr_eq(&job.route.targets[0], &routed.route.targets[0]) {
+        explained.note_route(&job);
+        explained.reason = Some("its session is in a tool loop there");
+    }
+    explained.find_model(&job).await
+}
+
+impl Explanation {
+    fn note_route(&mut self, job: &Job) {
+        let mut names = job.route.targets.iter().map(|target| target.name.clone());
+        (self.target, self.fallbacks) = (names.next(), names.collect());
+        self.rule = job.route.rule.as_ref().map(|rule| rule.name.clone());
+        self.reason = Some(match &self.rule {
+            Some(_) => "a rule matched",
+            None if job.request.model().as_deref() == self.target.as_deref() => {
+                "no rule matched, and the request's `model` names it"
+            }
+            None => "no rule matched, and it is `routing.default_model`",
+        });
+    }
+
+    async fn find_model(&mut self, job: &Job) -> Result<()> {
+        let mut candidates = Candidates::new(job)?;
+        let first = candidates.foresee().await;
+        let prospects = candidates.all.iter().map(|candidate| Prospect {
+            model: candidate.model.name().to_owned(),
+            target: job.route.targets[candidate.rank].name.clone(),
+            state: candidate.model.live.vitals().state,
+            why_not: candidate.error.as_ref().map(|error| error.message.clone()),
+        });
+        self.candidates = prospects.collect();
+        let first = &candidates.all[first?];
+        self.model = Some(first.model.name().to_owned());
+        self.upstream = upstream(first.fitting.job.as_deref().unwrap_or(job), first.model).await?;
+        Ok(())
+    }
+}
+
+async fn facts(exchange: &Exchange, request: &Arc<Request>) -> BTreeMap<&'static str, Value> {
+    let mut facts = BTreeMap::from([
+        ("api", json!(request.api.name())),
+        ("key", json!(request.key.as_deref())),
+        ("model", json!(request.model().map(|model| scrub(exchange, &model)))),
+    ]);
+    if let Ok(pivot) = request.pivot().await {
+        let text = pivot.text();
+        let start = |text: &str| -> String {
+            scrub(exchange, text).chars().take(SHOWN_CHARACTERS).collect()
+        };
+        facts.extend([
+            ("text", json!(text.as_deref().map(start))),
+            ("input_length", json!(text.map(|text| text.chars().count()))),
+            ("tokens", json!(pivot.tokens())),
+            ("has_tools", json!(pivot.has_tools())),
+            ("has_images", json!(pivot.has_images())),
+        ]);
+    }
+    facts
+}
+
+/// None if the gateway or the adapter answers by itself.
+async fn upstream(job: &Job, model: &Model) -> Result<Option<Upstream>> {
+    let (request, mut headers) = (&job.request, json_headers().to_vec());
+    let (mut call, body) = match model.relay(request).await? {
+        Some(relayed) if model.is_opaque() => {
+            let outgoing = Outgoing::new(model, request, relayed)?;
+            headers = outgoing.headers;
+            (outgoing.call, String::from_utf8_lossy(&outgoing.body).into_owned())
+        }
+        Some(relayed) => (relayed.call, model.edited(request, &relayed.edits)?),
+        None if request.api == Api::CountTokens => return Ok(None),
+        None => match model.translate(request).await? {
+            Translation::Answer(_) => return Ok(None),
+            Translation::Send(mut translated) => {
+                translated.call.dropped.extend_from_slice(&request.pivot().await?.dropped);
+                (translated.call, translated.body)
+            }
+        },
+    };
+    job.exchange.pass_trace_on(&mut call, new_span_id());
+    let (url, headers) = model.preview(&call, &headers)?;
+    let headers = headers.iter().map(|(name, value)| {
+        let shown = match value.is_sensitive() {
+            true => HIDDEN.to_owned(),
+            false => scrub(&job.exchange, &String::from_utf8_lossy(value.as_bytes())),
+        };
+        (name.to_string(), shown)
+    });
+    let body = scrub(&job.exchange, &body);
+    let as_string = |_| serde_json::value::to_raw_value(&body).expect("a string is JSON");
+    Ok(Some(Upstream {
+        method: request.head.method.to_string(),
+        url: scrub(&job.exchange, &url),
+        headers: headers.collect(),
+        body: serde_json::from_str(&body).unwrap_or_else(as_string),
+        dropped: call.dropped,
+    }))
+}
+
+fn scrub(exchange: &Exchange, text: &str) -> String {
+    exchange.gateway.lasting.telemetry.secrets.scrubber().scrub(text).into_owned()
+}

@@ -1,0 +1,80 @@
+//! What metrics, recent requests and traces learn of an exchange.
+
+use std::borrow::Cow;
+use std::time::{Instant, SystemTime};
+
+use super::exchange::{Exchange, Record};
+use crate::telemetry::{Failure, Leg, Legs, Summary, Work, new_span_id};
+use crate::wit::adapting::Call;
+
+const MAX_PATH_BYTES: usize = 256;
+
+impl Exchange {
+    /// Makes the call's span, `span`, the parent of whatever the upstream traces.
+    pub fn pass_trace_on(&self, call: &mut Call, span: u64) {
+        call.headers.extend(self.trace.iter().flat_map(|trace| trace.headers(span)));
+    }
+
+    /// The last thing to happen to a client's request.
+    pub(super) fn report(&mut self) {
+        let record = self.record.get_mut();
+        let path = match (self.api.canonical_path(), self.uri.path()) {
+            (Some(path), _) => Cow::Borrowed(path),
+            // Probes would drown out the requests.
+            (None, "/healthz" | "/readyz") => return,
+            (None, path) => path[..path.floor_char_boundary(MAX_PATH_BYTES)].to_owned().into(),
+        };
+        self.gateway.lasting.telemetry.record(Summary {
+            id: std::mem::take(&mut self.id),
+            began: self.began,
+            ended: Instant::now(),
+            ended_at: SystemTime::now(),
+            method: self.method.clone(),
+            api: self.api,
+            path,
+            status: record.status_code(),
+            key: record.key.as_ref().map(|key| key.label),
+            rule: record.rule.as_ref().map(|rule| rule.label),
+            target: record.target,
+            model: record.model.as_ref().map(|model| model.names.name),
+            fallback: record.fallback,
+            cache: record.cache,
+            failure: record.error.as_ref().map(Failure::of),
+            trace: self.trace.take(),
+            legs: record.take_legs(),
+        });
+    }
+}
+
+impl Record {
+    /// As in nginx, 499 means that the client left first.
+    pub fn status_code(&self) -> u16 {
+        self.status.map_or(499, |status| status.as_u16())
+    }
+
+    /// Puts this record's legs into a new one, and gives them all up.
+    pub(super) fn enclose(&mut self, began: Instant) -> Legs {
+        let (span, mut legs) = (new_span_id(), self.take_legs());
+        legs.iter_mut().for_each(|leg| _ = leg.within.get_or_insert(span));
+        let mut whole = Leg::new(span, began, self.error.as_ref().map(Failure::of), Work::Aside);
+        if let Some((name, outcome, ended)) = self.step {
+            (whole.work, whole.ended) = (Work::Step { name, outcome }, ended);
+        }
+        legs.push(whole);
+        legs
+    }
+
+    fn take_legs(&mut self) -> Legs {
+        // A stream that breaks off tells the exchange why, and not its attempt.
+        let is_cut = |leg: &&mut Leg| {
+            leg.failure.is_none()
+                && matches!(&leg.work, Work::Attempt(attempt) if !attempt.is_finished && attempt.first_token.is_some())
+        };
+        if let Some(error) = &self.error
+            && let Some(leg) = self.legs.iter_mut().rfind(is_cut)
+        {
+            leg.failure = Some(Failure::of(error));
+        }
+        std::mem::take(&mut self.legs)
+    }
+}

@@ -1,0 +1,139 @@
+//! A request as spans, named by OpenTelemetry's conventions for HTTP servers and for GenAI.
+
+use std::time::Instant;
+
+use opentelemetry::trace::{SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceState};
+use opentelemetry::{InstrumentationScope, KeyValue, Value};
+use opentelemetry_sdk::trace::SpanData;
+
+use super::{Attempt, Failure, Leg, Name, Summary, Work};
+use crate::api::Api;
+use crate::config::Scrubber;
+use crate::money;
+
+struct Span {
+    name: String,
+    kind: SpanKind,
+    attributes: Vec<KeyValue>,
+    status: Status,
+}
+
+pub(super) fn of(request: &Summary, scrubber: &Scrubber) -> Vec<SpanData> {
+    let Some((trace, root)) = request.trace.as_ref().and_then(|trace| Some((trace, trace.span?)))
+    else {
+        return Vec::new();
+    };
+    let scope = InstrumentationScope::builder(env!("CARGO_PKG_NAME")).build();
+    let data = |span: Span, id: u64, parent: Option<u64>, [began, ended]: [Instant; 2]| SpanData {
+        span_context: SpanContext::new(
+            trace.id.into(),
+            id.into(),
+            TraceFlags::SAMPLED,
+            false,
+            TraceState::NONE,
+        ),
+        parent_span_id: parent.map_or(SpanId::INVALID, SpanId::from),
+        parent_span_is_remote: id == root && parent.is_some(),
+        span_kind: span.kind,
+        name: span.name.into(),
+        start_time: request.time_of(began),
+        end_time: request.time_of(ended),
+        attributes: span.attributes,
+        dropped_attributes_count: 0,
+        events: Default::default(),
+        links: Default::default(),
+        status: span.status,
+        instrumentation_scope: scope.clone(),
+    };
+    let whole = data(served(request, scrubber), root, trace.parent, [request.began, request.ended]);
+    let legs = request.legs.iter().map(|leg| {
+        let span = part(leg).failed(leg.failure.as_deref(), scrubber);
+        data(span, leg.span, leg.within.or(Some(root)), [leg.began, leg.ended])
+    });
+    std::iter::once(whole).chain(legs).collect()
+}
+
+fn served(request: &Summary, scrubber: &Scrubber) -> Span {
+    let route = request.api.canonical_path();
+    let method = scrubber.scrub(request.method.as_str()).into_owned();
+    let name = route.map_or_else(|| method.clone(), |route| format!("{method} {route}"));
+    // To a server's span, a refusal of the client's mistake is no error.
+    let is_ours = |_: &&Failure| !(400..500).contains(&request.status);
+    Span::new(name, SpanKind::Server)
+        .with("http.request.method", Some(method))
+        .with("http.route", route)
+        .with("url.path", Some(scrubber.scrub(&request.path).into_owned()))
+        .with("http.response.status_code", Some(i64::from(request.status)))
+        .with("agentrouter.request_id", Some(request.id.clone()))
+        .with("agentrouter.key_name", request.key.map(Name::as_str))
+        .with("agentrouter.rule", request.rule.map(Name::as_str))
+        .with("agentrouter.target", request.target.map(Name::as_str))
+        .with("agentrouter.model", request.model.map(Name::as_str))
+        .with("agentrouter.fallback", request.fallback)
+        .with("agentrouter.cache", request.cache)
+        .failed(request.failure.as_deref().filter(is_ours), scrubber)
+}
+
+fn part(leg: &Leg) -> Span {
+    let span = match &leg.work {
+        Work::Attempt(attempt) => called(attempt),
+        Work::Intent(verdict) => Span::new("intent".to_owned(), SpanKind::Internal)
+            .with("agentrouter.intent", verdict.intent.clone())
+            .with("agentrouter.intent.stage", Some(verdict.stage.as_str()))
+            .with("agentrouter.intent.confidence", verdict.confidence),
+        Work::Aside => Span::new("internal call".to_owned(), SpanKind::Internal),
+        Work::Step { name, .. } => Span::new(format!("step {}", name.as_str()), SpanKind::Internal)
+            .with("agentrouter.step", Some(name.as_str())),
+    };
+    span.with("agentrouter.outcome", Some(leg.outcome()))
+}
+
+fn called(attempt: &Attempt) -> Span {
+    let Attempt { model, spend, .. } = attempt;
+    let operation = match attempt.api {
+        Api::Chat | Api::Responses | Api::Messages => "chat",
+        Api::Completions => "text_completion",
+        other => other.name(),
+    };
+    let provider = match model.model_type.as_str() {
+        "azure" => "azure.ai.openai",
+        "gemini" => "gcp.gemini",
+        other => other,
+    };
+    let usage = spend.map(|spend| spend.usage);
+    Span::new(format!("{operation} {}", model.upstream_id.as_str()), SpanKind::Client)
+        .with("gen_ai.operation.name", Some(operation))
+        .with("gen_ai.provider.name", Some(provider))
+        .with("gen_ai.request.model", Some(model.upstream_id.as_str()))
+        .with("gen_ai.usage.input_tokens", usage.map(|usage| i64::from(usage.input_tokens)))
+        .with("gen_ai.usage.output_tokens", usage.map(|usage| i64::from(usage.output_tokens)))
+        .with(
+            "gen_ai.usage.cache_read.input_tokens",
+            usage.map(|usage| i64::from(usage.cache_read_tokens)),
+        )
+        .with(
+            "gen_ai.response.time_to_first_chunk",
+            attempt.first_token.map(|took| took.as_secs_f64()),
+        )
+        .with("agentrouter.model", Some(model.name.as_str()))
+        .with("agentrouter.cost_usd", spend.map(|spend| money::to_usd(spend.cost)))
+        .with("agentrouter.usage_is_estimate", spend.map(|spend| spend.is_estimate))
+}
+
+impl Span {
+    fn new(name: String, kind: SpanKind) -> Self {
+        Self { name, kind, attributes: Vec::new(), status: Status::Unset }
+    }
+
+    fn with(mut self, key: &'static str, value: Option<impl Into<Value>>) -> Self {
+        self.attributes.extend(value.map(|value| KeyValue::new(key, value)));
+        self
+    }
+
+    fn failed(mut self, failure: Option<&Failure>, scrubber: &Scrubber) -> Self {
+        let Some(failure) = failure else { return self };
+        let cause = scrubber.scrub(failure.cause.as_deref().unwrap_or_default());
+        self.status = Status::error(cause.into_owned());
+        self.with("error.type", Some(failure.kind.as_str()))
+    }
+}

@@ -1,0 +1,162 @@
+//! What is remembered of a finished request. It holds no prompt, header or part of a snapshot.
+
+use std::borrow::Cow;
+use std::time::{Duration, Instant, SystemTime};
+
+use http::Method;
+use smallvec::SmallVec;
+
+use super::{Name, Trace};
+use crate::api::Api;
+use crate::error::{Error, Kind};
+use crate::intent::Verdict;
+use crate::money::Nanodollars;
+use crate::wit::types::Usage;
+
+/// An upstream chooses the length of what it says.
+const MAX_CAUSE_BYTES: usize = 2048;
+const MAX_CODE_BYTES: usize = 128;
+
+pub type Legs = SmallVec<[Leg; 1]>;
+
+#[derive(Clone)]
+pub struct Summary {
+    pub id: String,
+    pub began: Instant,
+    pub ended: Instant,
+    /// `ended` by the calendar.
+    pub ended_at: SystemTime,
+    pub method: Method,
+    pub api: Api,
+    pub path: Cow<'static, str>,
+    pub status: u16,
+    pub key: Option<Name>,
+    pub rule: Option<Name>,
+    pub target: Option<Name>,
+    /// The entry that answered, or was tried last.
+    pub model: Option<Name>,
+    pub fallback: Option<&'static str>,
+    pub cache: Option<&'static str>,
+    /// A stream can fail under status 200.
+    pub failure: Option<Box<Failure>>,
+    pub trace: Option<Box<Trace>>,
+    /// In the order in which they ended.
+    pub legs: Legs,
+}
+
+/// One timed part of a request.
+#[derive(Clone)]
+pub struct Leg {
+    pub span: u64,
+    /// The leg that it is part of, if not the request itself.
+    pub within: Option<u64>,
+    pub began: Instant,
+    pub ended: Instant,
+    pub failure: Option<Box<Failure>>,
+    pub work: Work,
+}
+
+#[derive(Clone)]
+pub enum Work {
+    Intent(Box<Verdict>),
+    Attempt(Attempt),
+    /// A question that the gateway asked a model on the request's behalf.
+    Aside,
+    Step {
+        name: Name,
+        outcome: &'static str,
+    },
+}
+
+#[derive(Clone)]
+pub struct Attempt {
+    pub model: ModelNames,
+    pub api: Api,
+    /// For a stream, how long its first output took.
+    pub first_token: Option<Duration>,
+    pub is_finished: bool,
+    pub spend: Option<Spend>,
+}
+
+#[derive(Clone, Copy)]
+pub struct ModelNames {
+    pub name: Name,
+    pub model_type: Name,
+    pub upstream_id: Name,
+}
+
+#[derive(Clone, Copy)]
+pub struct Spend {
+    pub usage: Usage,
+    pub is_estimate: bool,
+    pub cost: Nanodollars,
+}
+
+/// An error without its message, which may quote the request. Scrub its texts before showing them.
+#[derive(Clone)]
+pub struct Failure {
+    pub kind: Kind,
+    pub code: Option<String>,
+    pub cause: Option<String>,
+}
+
+impl Failure {
+    pub fn of(error: &Error) -> Box<Self> {
+        // Cutting within a word could leave the start of a secret, which no scrubber would know.
+        let shortened = |text: &str, limit: usize| match text.len() > limit {
+            true => {
+                let start = &text[..text.floor_char_boundary(limit)];
+                format!("{}…", &start[..start.rfind(' ').unwrap_or(0)])
+            }
+            false => text.to_owned(),
+        };
+        Box::new(Self {
+            kind: error.kind,
+            code: error.code.as_deref().map(|code| shortened(code, MAX_CODE_BYTES)),
+            cause: error.cause.as_deref().map(|cause| shortened(cause, MAX_CAUSE_BYTES)),
+        })
+    }
+}
+
+impl Leg {
+    /// It ends now.
+    pub fn new(span: u64, began: Instant, failure: Option<Box<Failure>>, work: Work) -> Self {
+        Self { span, within: None, began, ended: Instant::now(), failure, work }
+    }
+
+    pub fn outcome(&self) -> &'static str {
+        match (&self.work, &self.failure) {
+            (Work::Step { outcome, .. }, _) => outcome,
+            (_, Some(failure)) => failure.kind.as_str(),
+            (Work::Attempt(attempt), None) if !attempt.is_finished => "cancelled",
+            _ => "ok",
+        }
+    }
+}
+
+impl Summary {
+    pub fn attempts(&self) -> impl DoubleEndedIterator<Item = (&Leg, &Attempt)> {
+        self.legs.iter().filter_map(|leg| match &leg.work {
+            Work::Attempt(attempt) => Some((leg, attempt)),
+            _ => None,
+        })
+    }
+
+    pub fn intent(&self) -> Option<&str> {
+        self.legs.iter().find_map(|leg| match &leg.work {
+            Work::Intent(verdict) => verdict.intent.as_deref(),
+            _ => None,
+        })
+    }
+
+    /// Whether an operator who looks for trouble would want to see it.
+    pub fn is_troubled(&self) -> bool {
+        self.failure.is_some()
+            || self.fallback.is_some()
+            || self.legs.iter().any(|leg| leg.failure.is_some())
+    }
+
+    pub fn time_of(&self, instant: Instant) -> SystemTime {
+        self.ended_at - self.ended.saturating_duration_since(instant)
+    }
+}

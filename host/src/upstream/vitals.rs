@@ -1,0 +1,24 @@
+//! A model's state at one moment, for the operator.
+
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct Vitals {
+    /// `ready`, `full`, `cooling`, `breaker_open` or `probes_failing`.
+    pub state: &'static str,
+    /// `closed`, `open`, or `half-open` while a trial is due or under way.
+    pub breaker: &'static str,
+    /// Until the breaker's trial, or the end of a wait that the upstream asked for.
+    pub back_in_ms: Option<u64>,
+    pub in_flight: u32,
+    pub capacity: Option<u32>,
+    pub queued: usize,
+    pub latency_ms: Option<f64>,
+    pub error_rate: f64,
+}
+
+impl Vitals {
+    pub fn is_in_service(&self) -> bool {
+        !matches!(self.state, "breaker_open" | "probes_failing")
+    }
+}
