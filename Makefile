@@ -19,7 +19,7 @@ export PLUGIN_TARGET_DIR := $(abspath $(TARGET))/components
 PLUGIN_SOURCES = $(shell find wit plugin-sdk host/templates host/src/cli/plugin/new.rs examples/plugins scripts/build-plugins \
 	-name bindings -prune -o -name __pycache__ -prune -o -type f ! -name 'plugin.wasm*' -print)
 
-.PHONY: run test lint bench bench-plugins test-real test-servers test-agents test-encoders test-plugin-memory release wasm-target
+.PHONY: run test test-console lint bench bench-plugins test-real test-servers test-agents test-encoders test-plugin-memory release wasm-target
 .DELETE_ON_ERROR:
 
 run: release
@@ -31,6 +31,13 @@ test: wasm-target $(PYTHON_READY)
 	$(MAKE) $(PLUGINS)/built GATEWAY="$(TARGET)/debug/agentrouter"
 	cargo test --workspace --locked
 	AGENTROUTER_BIN="$(TARGET)/debug/agentrouter" $(VENV)/bin/pytest tests/python/sdk
+	$(MAKE) test-console
+
+# Tests the debug binary as it stands, unless AGENTROUTER_BIN names another.
+test-console: .tools/browser/installed
+	test -n "$$CHROMIUM" || command -v chromium-browser >/dev/null || scripts/require chromium
+	NODE_PATH=.tools/browser/node_modules AGENTROUTER_BIN="$(or $(AGENTROUTER_BIN),$(TARGET)/debug/agentrouter)" \
+		node --test tests/browser/console.test.cjs
 
 lint: wasm-target $(PYTHON_READY) $(NODE_TOOLS)/installed
 	@cargo fmt --version >/dev/null 2>&1 || rustup component add rustfmt
@@ -42,6 +49,10 @@ lint: wasm-target $(PYTHON_READY) $(NODE_TOOLS)/installed
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 	$(WITH_VENV) scripts/lint-plugins $(VENV) $(NODE_TOOLS)
+	$(NODE_TOOLS)/node_modules/.bin/tsc --noEmit --allowJs --checkJs --strict --target esnext --module preserve \
+		host/console/shapes.d.ts host/console/main.js
+	NODE_PATH=$(NODE_TOOLS)/node_modules $(NODE_TOOLS)/node_modules/.bin/eslint --config scripts/eslint.config.cjs \
+		host/console tests/browser
 
 # Options go in ARGS: make bench ARGS=--help
 bench: release
@@ -91,6 +102,11 @@ $(PLUGINS)/built: $(PLUGIN_SOURCES) | $(PYTHON_READY)
 	scripts/require npm
 	scripts/require jsmn
 	$(WITH_VENV) scripts/build-plugins "$(GATEWAY)" $(@D)
+	touch $@
+
+.tools/browser/installed:
+	scripts/require npm
+	npm install --loglevel=error --no-audit --no-fund --prefix $(@D) playwright-core@1.64.1
 	touch $@
 
 $(NODE_TOOLS)/installed:

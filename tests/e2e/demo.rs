@@ -17,3 +17,24 @@ async fn the_demo_needs_no_config_and_its_printed_request_works() {
     assert_eq!((reply.served_by(), reply.answer().text.as_str()), ("coder", "def add(a, b):"));
     assert_eq!(gateway.chat_stream("any", "Good morning").send().await.served_by(), "general");
 }
+
+#[tokio::test]
+async fn the_demos_own_traffic_is_served_and_leaves_nothing_behind() {
+    let setup = Setup::verbatim("").file("temporary/other", "");
+    let temporary = setup.path("temporary");
+    let setup = setup.env("TMPDIR", temporary.to_str().unwrap());
+    let mut gateway = setup.start_with(&["demo", "--port", "0", "--traffic"]).await;
+    let files = |folder: &std::path::Path| std::fs::read_dir(folder).unwrap().count();
+
+    for name in ["chat-east", "coder", "translation"] {
+        let path = format!("/api/requests?find={name}");
+        let is_served = async || gateway.admin.get(&path).send().await.json()[0]["status"] == 200;
+        eventually(name, is_served).await;
+    }
+    assert_eq!(files(&temporary), 2);
+    gateway.signal(Signal::TERM);
+    assert_eq!(gateway.exited().await, Some(0));
+
+    // The one entry in the user's own state folder is the harness's.
+    assert_eq!((files(&temporary), files(&gateway.setup.data_dir())), (1, 1));
+}

@@ -131,3 +131,36 @@ async fn without_rotation_the_file_only_grows() {
     assert_eq!(first_lines(&backups), [""; 0]);
     assert_eq!(first_lines(&[gateway.setup.path("logs/app.log")]), ["kept"]);
 }
+
+#[tokio::test]
+async fn a_json_line_has_typed_fields() {
+    let Failover { gateway, main, backup } =
+        Failover::start("openai", "[log]\nformat = 'json'").await;
+    main.always(Turn::error(503));
+    backup.always(Turn::text("Done.").usage(Usage::new(7, 3)));
+
+    let line: Value =
+        serde_json::from_str(&logged_request(&gateway, gateway.chat("x", "Hi")).await).unwrap();
+
+    let fields = ["level", "message", "status", "model", "fallback", "attempts", "input_tokens"];
+    let expected = json!(["INFO", "request", 200, "backup", "unavailable", 2, 7]);
+    assert_eq!(json!(fields.map(|name| &line[name])), expected);
+}
+
+#[tokio::test]
+async fn a_stalled_log_holds_up_neither_requests_nor_the_stop() {
+    let setup = Setup::new(&format!("log.file = 'pipe'{}", echo_block("m")));
+    assert!(
+        std::process::Command::new("mkfifo").arg(setup.path("pipe")).status().unwrap().success()
+    );
+    let _never_read = fs::File::options().read(true).write(true).open(setup.path("pipe")).unwrap();
+    let mut gateway = setup.start().await;
+
+    // Several times what a pipe holds.
+    for _ in 0..100 {
+        gateway.get(&"/long".repeat(4000)).send().await.error(404);
+    }
+    gateway.chat("m", "Hi").send().await.answer();
+    gateway.signal(Signal::TERM);
+    assert_eq!(gateway.exited().await, Some(0));
+}

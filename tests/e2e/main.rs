@@ -15,6 +15,7 @@ mod keys;
 mod languages;
 mod logging;
 mod mocks;
+mod operating;
 mod plugins;
 mod rate_limits;
 mod relay;

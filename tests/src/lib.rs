@@ -17,6 +17,7 @@
 mod api;
 mod blocks;
 mod client;
+mod collector;
 mod conversation;
 mod failover;
 mod gateway;
@@ -34,6 +35,7 @@ mod wait;
 pub use api::{Api, ApiError};
 pub use blocks::{echo_block, fallback_block, key_block, model_block, rule_block};
 pub use client::{Client, Event, RawConnection, Reply, Request, Stream};
+pub use collector::Collector;
 pub use conversation::{
     Answer, Conversation, Message, Reasoning, Role, Stop, Tool, ToolCall, ToolChoice, Usage,
 };
