@@ -1,6 +1,7 @@
 //! `intent eval`: how well the config's examples classify labelled prompts.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -45,9 +46,10 @@ impl Intent {
         let cascade = intents.learn_fully(syllabus).await?;
         let (elapsed, cpu) = (began.elapsed(), cpu_time() - before);
         let (count, examples) = (config.intents.len(), cascade.examples());
-        println!(
+        writeln!(
+            stdout(),
             "learned {count} intents from {examples} examples in {elapsed:.2?} ({cpu:.2?} of CPU)"
-        );
+        )?;
 
         let timeout = Duration::from_millis(config.intent.timeout_ms);
         for (path, cases) in data.iter().zip(files) {
@@ -57,9 +59,9 @@ impl Intent {
                 results.push((case, cascade.classify(&case.text, least, deadline).await));
             }
             let each = (cpu_time() - before).div_f64(cases.len() as f64);
-            println!("\n{}: {} prompts", path.display(), cases.len());
-            row("CPU per prompt", format!("{each:.1?}"));
-            report(&config, &results);
+            writeln!(stdout(), "\n{}: {} prompts", path.display(), cases.len())?;
+            row("CPU per prompt", format!("{each:.1?}"))?;
+            report(&config, &results)?;
         }
         Ok(())
     }
@@ -78,7 +80,7 @@ fn read_cases(path: &Path) -> Result<Vec<Case>> {
 
 type Outcome<'a> = (&'a Case, Verdict);
 
-fn report(config: &Config, results: &[Outcome]) {
+fn report(config: &Config, results: &[Outcome]) -> Result<()> {
     let names: BTreeSet<&str> = config.intents.iter().map(|intent| intent.name.as_str()).collect();
     let all: Vec<&Outcome> = results.iter().collect();
     let (in_scope, out_of_scope): (Vec<&Outcome>, Vec<&Outcome>) = results
@@ -87,25 +89,25 @@ fn report(config: &Config, results: &[Outcome]) {
     let is_right = |(case, verdict): &Outcome| verdict.best.as_deref() == case.intent.as_deref();
     let is_given = |(_, verdict): &Outcome| verdict.intent.is_some();
 
-    share("stage builtin", &all, |(_, verdict)| verdict.stage == Stage::Builtin);
+    share("stage builtin", &all, |(_, verdict)| verdict.stage == Stage::Builtin)?;
     if config.intent.encoder_source().is_some() {
-        share("stage encoder", &all, |(_, verdict)| verdict.stage == Stage::Encoder);
-        share("encoder gave no answer", &all, |(_, verdict)| verdict.fault.is_some());
+        share("stage encoder", &all, |(_, verdict)| verdict.stage == Stage::Encoder)?;
+        share("encoder gave no answer", &all, |(_, verdict)| verdict.fault.is_some())?;
     }
     if config.intent.llm.is_some() {
-        share("left for llm, not asked", &all, |result| !is_given(result));
+        share("left for llm, not asked", &all, |result| !is_given(result))?;
     }
-    share("accuracy of the best intent", &in_scope, is_right);
-    println!("  at min_confidence = {}:", config.intent.min_confidence);
-    share("  right intent", &in_scope, |result| is_given(result) && is_right(result));
-    share("  wrong intent", &in_scope, |result| is_given(result) && !is_right(result));
-    share("  no intent", &in_scope, |result| !is_given(result));
-    share("  out of scope, rejected", &out_of_scope, |result| !is_given(result));
+    share("accuracy of the best intent", &in_scope, is_right)?;
+    writeln!(stdout(), "  at min_confidence = {}:", config.intent.min_confidence)?;
+    share("  right intent", &in_scope, |result| is_given(result) && is_right(result))?;
+    share("  wrong intent", &in_scope, |result| is_given(result) && !is_right(result))?;
+    share("  no intent", &in_scope, |result| !is_given(result))?;
+    share("  out of scope, rejected", &out_of_scope, |result| !is_given(result))?;
 
     let unknown: BTreeSet<_> =
         out_of_scope.iter().filter_map(|(case, _)| case.intent.as_deref()).collect();
     if !unknown.is_empty() {
-        row("labels taken as out of scope", format!("{unknown:?}"));
+        row("labels taken as out of scope", format!("{unknown:?}"))?;
     }
     let mut confusions = BTreeMap::<_, usize>::new();
     for (case, verdict) in in_scope.into_iter().filter(|result| !is_right(result)) {
@@ -118,19 +120,21 @@ fn report(config: &Config, results: &[Outcome]) {
         row(
             if rank == 0 { "top confusions" } else { "" },
             format!("{count} {right} taken for {taken}"),
-        );
+        )?;
     }
+    Ok(())
 }
 
-fn share(label: &str, results: &[&Outcome], counts: impl Fn(&Outcome) -> bool) {
+fn share(label: &str, results: &[&Outcome], counts: impl Fn(&Outcome) -> bool) -> Result<()> {
     let (part, whole) = (results.iter().filter(|result| counts(result)).count(), results.len());
     if whole > 0 {
-        row(label, format!("{:.1}% ({part} of {whole})", 100.0 * part as f64 / whole as f64));
+        row(label, format!("{:.1}% ({part} of {whole})", 100.0 * part as f64 / whole as f64))?;
     }
+    Ok(())
 }
 
-fn row(label: &str, value: String) {
-    println!("  {label:30}{value}");
+fn row(label: &str, value: String) -> Result<()> {
+    Ok(writeln!(stdout(), "  {label:30}{value}")?)
 }
 
 /// Of all threads, since the encoder has its own.
