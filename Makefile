@@ -20,6 +20,7 @@ PLUGIN_SOURCES = $(shell find wit plugin-sdk host/templates host/src/cli/plugin/
 	-name bindings -prune -o -name __pycache__ -prune -o -type f ! -name 'plugin.wasm*' -print)
 
 .PHONY: run test test-console lint bench bench-plugins test-real test-servers test-agents test-encoders test-plugin-memory release wasm-target
+.PHONY: dist test-dist
 .DELETE_ON_ERROR:
 
 run: release
@@ -90,6 +91,13 @@ test-plugin-memory: $(REAL_READY)
 test-encoders: wasm-target
 	cargo build --workspace --bins --locked
 	cargo test --workspace --locked --test e2e intents::encoder -- --ignored
+
+# A release archive and the crates, in dist/.
+dist: release
+	scripts/dist "$(TARGET)"
+
+test-dist: dist
+	scripts/check-dist "$(TARGET)"
 
 release: wasm-target
 	cargo build --release --locked

@@ -7,38 +7,48 @@ use std::{env, fs};
 const TARGET: &str = "wasm32-wasip2";
 
 fn main() {
-    let host = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").expect("set by cargo"));
-    let workspace = host.parent().expect("the host is inside the workspace");
-    let out = PathBuf::from(env::var_os("OUT_DIR").expect("set by cargo"));
-    for input in ["plugins", "plugin-sdk", "wit", "host/templates", "Cargo.lock"] {
-        println!("cargo::rerun-if-changed={}", workspace.join(input).display());
-    }
-
+    let variable = |name| PathBuf::from(env::var_os(name).expect("set by cargo"));
+    let (host, out) = (variable("CARGO_MANIFEST_DIR"), variable("OUT_DIR"));
+    let workspace = host.parent().expect("a package is in a folder");
     // `include_dir!` does not tell cargo what it reads.
     println!("cargo::rerun-if-changed=console");
+    println!("cargo::rerun-if-changed=templates");
 
-    let mut names: Vec<String> = fs::read_dir(workspace.join("plugins"))
-        .expect("plugins/ is readable")
-        .flatten()
-        .filter(|entry| entry.path().join("Cargo.toml").exists())
-        .map(|entry| entry.file_name().to_string_lossy().into_owned())
-        .collect();
-    names.sort();
+    // A packaged crate has no workspace around it, and carries the components already built.
+    let (folder, names) = if workspace.join("plugins/conditions").exists() {
+        // OUT_DIR is <target>/<profile>/build/<package>/out. All profiles share one build.
+        let target_dir = out.ancestors().nth(4).expect("OUT_DIR is inside the target folder");
+        let names = entries(&workspace.join("plugins"), |plugin| {
+            plugin.join("Cargo.toml").exists().then(|| plugin.file_name()?.to_str())?
+        });
+        (build_components(workspace, &target_dir.join("components"), &names), names)
+    } else {
+        let staged = host.join("components");
+        let names = entries(&staged, |file| file.file_stem()?.to_str()?.strip_prefix("plugin_"));
+        (staged, names)
+    };
 
-    // OUT_DIR is <target>/<profile>/build/<package>/out. All profiles share one component build.
-    let target_dir = out.ancestors().nth(4).expect("OUT_DIR is inside the target folder");
-    let built = build_components(workspace, &target_dir.join("components"), &names);
-
-    let rows: String = names
-        .iter()
-        .map(|name| {
-            format!("({name:?}, include_bytes!({:?})),", built.join(format!("plugin_{name}.wasm")))
-        })
-        .collect();
+    let row = |name: &String| {
+        format!("({name:?}, include_bytes!({:?})),", folder.join(format!("plugin_{name}.wasm")))
+    };
+    let rows: String = names.iter().map(row).collect();
     fs::write(out.join("built_in.rs"), format!("&[{rows}]")).expect("OUT_DIR is writable");
 }
 
+/// The sorted names that `name` gives to the entries of a folder.
+fn entries(folder: &Path, name: impl Fn(&Path) -> Option<&str>) -> Vec<String> {
+    let entries =
+        fs::read_dir(folder).unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
+    let mut names: Vec<String> =
+        entries.flatten().filter_map(|entry| name(&entry.path()).map(str::to_owned)).collect();
+    names.sort();
+    names
+}
+
 fn build_components(workspace: &Path, target_dir: &Path, names: &[String]) -> PathBuf {
+    for input in ["plugins", "plugin-sdk", "wit", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed={}", workspace.join(input).display());
+    }
     let status = Command::new(env::var_os("CARGO").expect("set by cargo"))
         .current_dir(workspace)
         .args(["build", "--locked", "--profile", "component", "--target", TARGET, "--target-dir"])

@@ -2,7 +2,7 @@
 
 mod imports {
     wasmtime::component::bindgen!({
-        path: "../wit",
+        path: "wit",
         inline: "package agentrouter:gateway;
             world imports {
                 import agentrouter:plugin/host@0.1.0;
@@ -29,7 +29,7 @@ macro_rules! world {
     ($module:ident, $world:literal, $($shared:tt)*) => {
         pub mod $module {
             wasmtime::component::bindgen!({
-                path: "../wit",
+                path: "wit",
                 world: $world,
                 exports: { default: async },
                 with: { "agentrouter:plugin/host": crate::wit::host, $($shared)* },

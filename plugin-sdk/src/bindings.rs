@@ -2,7 +2,7 @@
 
 mod imports {
     wit_bindgen::generate!({
-        path: "../wit",
+        path: "wit",
         inline: "package agentrouter:sdk;
             world imports {
                 import agentrouter:plugin/host@0.1.0;
@@ -19,7 +19,7 @@ macro_rules! world {
     ($module:ident, $world:literal, $export:literal, $($shared:tt)*) => {
         pub mod $module {
             wit_bindgen::generate!({
-                path: "../wit",
+                path: "wit",
                 world: $world,
                 pub_export_macro: true,
                 export_macro_name: $export,

@@ -10,6 +10,7 @@ mod coalescing;
 mod config;
 mod connections;
 mod demo;
+mod init;
 mod intents;
 mod keys;
 mod languages;

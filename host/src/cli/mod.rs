@@ -3,6 +3,7 @@
 mod connect;
 mod demo;
 mod explain;
+mod init;
 mod intent;
 mod key;
 mod plugin;
@@ -15,15 +16,26 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::config::{Report, Source};
+use crate::config::{Report, Source, json_schema};
+
+const GETTING_STARTED: &str = "\
+Getting started:
+  agentrouter demo            try it, with no config, key or network
+  agentrouter init            write config.toml from the models and keys on this machine
+  agentrouter --validate      check the file and its endpoints
+  agentrouter                 serve it; the console is at http://127.0.0.1:9700
+  agentrouter connect codex   point a client at it: codex, claude or openai
+
+Why did a request go there?
+  agentrouter explain --body request.json";
 
 /// An LLM gateway: one endpoint for coding agents and SDKs, in front of your own and hosted models.
 ///
 /// With no command it serves the config. `agentrouter demo` needs none.
 #[derive(Parser)]
-#[command(name = "agentrouter", version)]
+#[command(name = "agentrouter", version, after_help = GETTING_STARTED)]
 struct Arguments {
     /// The config file
     #[arg(long, global = true, value_name = "FILE", default_value = "config.toml")]
@@ -44,6 +56,8 @@ enum Command {
     Demo(demo::Demo),
     /// Show why a request would go where it would, and what would be sent; sends nothing
     Explain(explain::Explain),
+    /// Write a first config from the local model servers and provider keys that it finds
+    Init(init::Init),
     /// Print the settings that point a client at this gateway
     Connect(connect::Connect),
     /// Make keys for clients
@@ -57,6 +71,10 @@ enum Command {
     /// Write, inspect and test plugins
     #[command(subcommand)]
     Plugin(plugin::Plugin),
+    /// Print the config's JSON Schema, from which editors complete it
+    Schema,
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn run() -> ExitCode {
@@ -81,11 +99,18 @@ async fn execute(arguments: Arguments) -> Result<()> {
         Some(_) if arguments.validate => anyhow::bail!("--validate takes no command"),
         Some(Command::Demo(demo)) => demo.run().await,
         Some(Command::Explain(explain)) => explain.run(&source()?).await,
+        Some(Command::Init(init)) => init.run(&arguments.config).await,
         Some(Command::Connect(connect)) => connect.run(&source()?),
         Some(Command::Key(key)) => key.run(),
         Some(Command::Usage(usage)) => usage.run(&source()?),
         Some(Command::Plugin(plugin)) => plugin.run(&arguments.config).await,
         Some(Command::Intent(intent)) => intent.run(&source()?).await,
+        Some(Command::Schema) => print(&format!("{:#}", json_schema())),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "agentrouter", &mut script);
+            print(String::from_utf8(script)?.trim_end())
+        }
         None if arguments.validate => validate::validate(&source()?, arguments.offline).await,
         None => serve::serve(&source()?, serve::Origin::File).await,
     }

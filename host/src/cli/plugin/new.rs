@@ -11,11 +11,12 @@ use include_dir::{Dir, DirEntry, include_dir};
 /// A new folder is `KIND/`, `LANG/both/` and `LANG/KIND/` laid over one another. A file loses its
 /// ending `.in`, which keeps cargo and git from acting on the template itself.
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
-static WIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../wit");
-static SDK_SOURCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../plugin-sdk/src");
-const SDK_MANIFEST: &str = include_str!("../../../../plugin-sdk/Cargo.toml");
+// These four are symlinks into the workspace, which `cargo package` turns into copies.
+static WIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/wit");
+static SDK_SOURCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/sdk/src");
+const SDK_MANIFEST: &str = include_str!("../../../sdk/Cargo.toml.in");
 /// Pins the SDK's dependencies to the tested versions. Cargo prunes the rest at the first build.
-const LOCK_FILE: &str = include_str!("../../../../Cargo.lock");
+const LOCK_FILE: &str = include_str!("../../../sdk/Cargo.lock.in");
 
 #[derive(Args)]
 pub struct New {
@@ -103,6 +104,7 @@ impl New {
         };
         copy(&WIT, "wit");
         if self.lang == Language::Rust {
+            copy(&WIT, "sdk/wit");
             copy(&SDK_SOURCE, "sdk/src");
             files.push(("sdk/Cargo.toml".into(), SDK_MANIFEST.into()));
             files.push(("Cargo.lock".into(), LOCK_FILE.into()));
