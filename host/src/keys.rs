@@ -104,6 +104,10 @@ impl Key {
         self.allows(&model.config)
     }
 
+    pub fn may_run(&self, workflow: &str) -> bool {
+        self.targets.as_ref().is_none_or(|names| names.contains(workflow))
+    }
+
     /// In dollars, and never below zero.
     pub fn budget_left(&self) -> Option<f64> {
         let (period, most) = self.budget?;

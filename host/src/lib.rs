@@ -21,3 +21,4 @@ pub mod telemetry;
 mod upstream;
 pub mod wire;
 mod wit;
+mod workflow;

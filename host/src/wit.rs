@@ -39,6 +39,7 @@ macro_rules! world {
 }
 
 world!(router, "router",);
+world!(selector, "selector",);
 world!(conditions, "conditions",);
 world!(adapter, "adapter", "agentrouter:plugin/types": crate::wit::types);
 world!(dialect, "dialect", "agentrouter:plugin/types": crate::wit::types);
@@ -48,6 +49,7 @@ pub use conditions::exports::agentrouter::plugin::evaluating;
 pub use dialect::exports::agentrouter::plugin::translating;
 pub use imports::agentrouter::plugin::{host, types};
 pub use router::exports::agentrouter::plugin::routing;
+pub use selector::exports::agentrouter::plugin::selecting;
 
 impl types::Usage {
     pub const NONE: Self = Self {
@@ -57,4 +59,14 @@ impl types::Usage {
         cache_write_tokens: 0,
         reasoning_tokens: 0,
     };
+
+    pub fn combine(self, other: Self, each: fn(u32, u32) -> u32) -> Self {
+        Self {
+            input_tokens: each(self.input_tokens, other.input_tokens),
+            output_tokens: each(self.output_tokens, other.output_tokens),
+            cache_read_tokens: each(self.cache_read_tokens, other.cache_read_tokens),
+            cache_write_tokens: each(self.cache_write_tokens, other.cache_write_tokens),
+            reasoning_tokens: each(self.reasoning_tokens, other.reasoning_tokens),
+        }
+    }
 }

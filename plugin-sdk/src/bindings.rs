@@ -31,6 +31,7 @@ macro_rules! world {
 }
 
 world!(router, "router", "export_router",);
+world!(selector, "selector", "export_selector",);
 world!(conditions, "conditions", "export_conditions",);
 world!(adapter, "adapter", "export_adapter", "agentrouter:plugin/types@0.1.0": crate::bindings::types);
 world!(dialect, "dialect", "export_dialect", "agentrouter:plugin/types@0.1.0": crate::bindings::types);
@@ -40,3 +41,4 @@ pub use conditions::exports::agentrouter::plugin::evaluating;
 pub use dialect::exports::agentrouter::plugin::translating;
 pub use imports::agentrouter::plugin::{host, types};
 pub use router::exports::agentrouter::plugin::routing;
+pub use selector::exports::agentrouter::plugin::selecting;

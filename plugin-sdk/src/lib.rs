@@ -6,6 +6,7 @@
 //! | `router` | [`Router`] | [`router!`] |
 //! | `adapter` | [`Adapter`] | [`adapter!`] |
 //! | `dialect` | [`Dialect`] | [`dialect!`] |
+//! | `selector` | [`Selector`] | [`selector!`] |
 //! | `conditions` | [`Conditions`] | [`conditions!`] |
 //!
 //! ```
@@ -57,6 +58,7 @@ pub use bindings::adapting::{Call, Credential, Description, Edit, Frame, Framing
 pub use bindings::evaluating::Problem;
 pub use bindings::host::{Level, ModelState};
 pub use bindings::routing::{Decision, Refusal};
+pub use bindings::selecting::{Candidate, Selection};
 pub use bindings::translating::Ending;
 pub use bindings::types::{
     Embedding, Event, Failure, FailureKind, StopReason, ToolArguments, ToolCall, Usage,
@@ -73,3 +75,4 @@ pub use worlds::adapter::{Adapter, Translation};
 pub use worlds::conditions::Conditions;
 pub use worlds::dialect::{Decoded, Dialect, Reply};
 pub use worlds::router::Router;
+pub use worlds::selector::Selector;

@@ -1,8 +1,10 @@
 //! Tests of the `agentrouter` binary over real sockets, a module for each topic.
 
 mod adapters;
+mod adaptive;
 mod bad_input;
 mod balancing;
+mod batching;
 mod breaker;
 mod cache;
 mod capacity;
@@ -10,6 +12,7 @@ mod coalescing;
 mod config;
 mod connections;
 mod demo;
+mod examples;
 mod init;
 mod intents;
 mod keys;
@@ -27,3 +30,4 @@ mod shutdown;
 mod streams;
 mod team;
 mod translation;
+mod workflows;

@@ -42,7 +42,10 @@ pub use conversation::{
 pub use failover::Failover;
 pub use gateway::{Gateway, Output, Setup};
 pub use mock::{Fault, Gate, Mock, Point, Received, Transport, Turn, UPSTREAM_KEY};
-pub use plugins::{built_in_plugin, edition, patched, plugin_block, unruly_adapter, unruly_router};
+pub use plugins::{
+    built_in_plugin, edition, longest_selector, patched, plugin_block, unruly_adapter,
+    unruly_router,
+};
 pub use port::ClosedPort;
 pub use proxy::Proxy;
 pub use redis::Redis;

@@ -17,13 +17,14 @@ fn component(library: &str) -> PathBuf {
     components().join(TARGET).join("component").join(library).with_extension("wasm")
 }
 
-fn unruly(library: &str) -> PathBuf {
+fn built(library: &str) -> PathBuf {
     static BUILD: Once = Once::new();
     BUILD.call_once(|| {
         let built = Command::new(env!("CARGO"))
             .current_dir(env!("CARGO_MANIFEST_DIR"))
             .args(["build", "--locked", "--profile", "component", "--target", TARGET])
-            .args(["--package=unruly-router", "--package=unruly-adapter", "--target-dir"])
+            .args(["--package=unruly-router", "--package=unruly-adapter"])
+            .args(["--package=longest-selector", "--target-dir"])
             .arg(components())
             .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+simd128")
             .output()
@@ -34,11 +35,15 @@ fn unruly(library: &str) -> PathBuf {
 }
 
 pub fn unruly_router() -> PathBuf {
-    unruly("unruly_router")
+    built("unruly_router")
 }
 
 pub fn unruly_adapter() -> PathBuf {
-    unruly("unruly_adapter")
+    built("unruly_adapter")
+}
+
+pub fn longest_selector() -> PathBuf {
+    built("longest_selector")
 }
 
 pub fn built_in_plugin(name: &str) -> PathBuf {

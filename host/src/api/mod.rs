@@ -1,14 +1,17 @@
 //! What the host itself must know of each client API: its path, the shape of its errors and
 //! keep-alives, and how to watch a relayed reply. Translation is the dialects' job.
 
+mod amend;
+pub mod content;
 mod errors;
 mod models;
 mod outlet;
 mod watch;
 
+pub use amend::Amendment;
 pub use errors::error_body;
 pub use models::{describe_model, list_models};
-pub use outlet::Outlet;
+pub use outlet::{Outlet, for_each_event};
 pub use watch::{Seen, Watcher};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

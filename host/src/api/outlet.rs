@@ -171,7 +171,7 @@ impl Responses {
     }
 }
 
-fn for_each_event(events: &[u8], mut visit: impl FnMut(Option<&str>, &str)) {
+pub fn for_each_event(events: &[u8], mut visit: impl FnMut(Option<&str>, &str)) {
     let mut framer = Framer::events();
     framer.push(events);
     while let Some(frame) = framer.next_frame() {

@@ -4,12 +4,12 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, Result, bail};
 
-use crate::config::{Config, Model, Source, did_you_mean};
+use crate::config::{Config, Model, Source, WorkflowStep, did_you_mean};
 
 #[derive(clap::Args)]
 pub struct Connect {
     client: Client,
-    /// The model or group to ask for; by default `routing.default_model`, else the first
+    /// The model, group or workflow to ask for; by default `routing.default_model`, else the first
     #[arg(long)]
     model: Option<String>,
 }
@@ -62,13 +62,21 @@ impl<'a> Settings<'a> {
             .or(config.routing.default_model.as_deref())
             .or_else(|| enabled().next().map(Model::group));
         let model = model.context("the config has no models")?;
-        let mut members: Vec<&Model> = enabled().filter(|member| member.group() == model).collect();
+        let members_of = |name: &str| -> Vec<&Model> {
+            let is_group = enabled().any(|member| member.group() == name);
+            enabled().filter(|it| name == if is_group { it.group() } else { &it.name }).collect()
+        };
+        let members = match config.workflows.iter().find(|workflow| workflow.name == model) {
+            Some(workflow) => {
+                let asked = workflow.steps.iter().flat_map(WorkflowStep::asked);
+                asked.flat_map(|name| members_of(name)).collect()
+            }
+            None => members_of(model),
+        };
         if members.is_empty() {
-            members.extend(enabled().filter(|member| member.name == model));
-        }
-        if members.is_empty() {
-            let suggestion =
-                did_you_mean(model, enabled().flat_map(|member| [member.group(), &member.name]));
+            let names = enabled().flat_map(|member| [member.group(), &member.name]);
+            let workflows = config.workflows.iter().map(|workflow| workflow.name.as_str());
+            let suggestion = did_you_mean(model, names.chain(workflows));
             bail!(
                 "there is no model or group `{model}`{}",
                 suggestion.map(|help| format!(": {help}")).unwrap_or_default()

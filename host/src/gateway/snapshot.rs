@@ -23,6 +23,7 @@ use crate::telemetry::Telemetry;
 use crate::upstream::{Clients, Group, Live, Model};
 use crate::wit::host::ModelState;
 use crate::wit::translating::Decoded;
+use crate::workflow::{self, Workflow};
 
 /// What every snapshot of one process shares.
 pub struct Lasting {
@@ -42,6 +43,7 @@ pub struct Snapshot {
     pub models: BTreeMap<String, Arc<Model>>,
     pub routing: Routing,
     pub syllabus: Option<Syllabus>,
+    pub workflows: Vec<Workflow>,
     pub keys: Keys,
     pub cache: Option<Arc<Cache>>,
     pub sessions: Sessions,
@@ -87,6 +89,7 @@ impl Snapshot {
         let models = load_models(&config, &catalog, lasting, previous, problems).await;
         let routing = Routing::new(&config, targets(&config, &models), &catalog, problems).await;
         let syllabus = Syllabus::read(&config, problems);
+        let workflows = workflow::load(&config, &routing, &catalog, problems).await;
         let mut dialects = BTreeMap::new();
         for name in [Api::Chat, Api::Responses, Api::Messages].into_iter().filter_map(Api::dialect)
         {
@@ -112,6 +115,7 @@ impl Snapshot {
             models,
             routing,
             syllabus,
+            workflows,
             keys,
             cache,
             sessions,
@@ -187,7 +191,7 @@ async fn load_models(
     models
 }
 
-/// A name means a group if there is one, and otherwise a model.
+/// A name means a group if there is one, and otherwise a model or a workflow.
 fn targets(config: &Config, models: &BTreeMap<String, Arc<Model>>) -> Targets {
     let in_file_order = || config.model_list.iter().filter_map(|entry| models.get(&entry.name));
     let mut members: BTreeMap<&str, Vec<Arc<Model>>> = BTreeMap::new();
@@ -202,7 +206,10 @@ fn targets(config: &Config, models: &BTreeMap<String, Arc<Model>>) -> Targets {
         let strategy = config.groups.get(name).map(|group| group.strategy).unwrap_or_default();
         (name.to_owned(), Arc::new(Group::new(name, members, strategy)))
     });
-    groups.collect()
+    let workflows = config.workflows.iter().enumerate().map(|(position, workflow)| {
+        (workflow.name.clone(), Arc::new(Group::of_workflow(&workflow.name, position)))
+    });
+    groups.chain(workflows).collect()
 }
 
 fn load_cache(

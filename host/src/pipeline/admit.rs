@@ -78,7 +78,7 @@ fn claim(rates: &RateLimit, request: &Request, caller: &Caller) -> Claim {
     claim
 }
 
-fn expected_usage(request: &Request) -> Usage {
+pub fn expected_usage(request: &Request) -> Usage {
     let output_tokens = match request.api {
         Api::Http => return Usage::NONE,
         Api::Embeddings => 0,

@@ -49,7 +49,9 @@ impl Attempt {
 
     async fn answer(&self) -> Result<Answer> {
         let (model, request) = (&self.model, &self.job.request);
-        if let Some(relayed) = model.relay(request).await? {
+        if self.job.client().api == request.api
+            && let Some(relayed) = model.relay(request).await?
+        {
             return match model.is_opaque() {
                 true => Box::pin(opaque::pass(self, relayed)).await,
                 false => relay::relay(self, relayed).await,
@@ -60,12 +62,11 @@ impl Attempt {
 
     /// The target under whose name the model serves.
     pub fn target(&self) -> &Group {
-        &self.job.route.targets[self.rank]
+        self.job.target(self.rank)
     }
 
     pub fn max_reply_bytes(&self) -> usize {
-        // A small limit on requests must not cut off replies, such as a batch of embeddings.
-        self.job.exchange.snapshot.config.server.max_body_bytes.max(64 << 20)
+        self.job.exchange.max_reply_bytes()
     }
 
     /// Posts JSON. Any status but a success becomes an error.

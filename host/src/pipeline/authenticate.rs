@@ -32,6 +32,11 @@ impl Caller {
         self.key.as_ref().map(|key| key.name.clone())
     }
 
+    /// Each of its steps needs permission too.
+    pub fn may_run(&self, workflow: &str) -> bool {
+        self.key.as_ref().is_none_or(|key| key.may_run(workflow))
+    }
+
     pub fn may_use(&self, model: &Model) -> bool {
         self.key.as_ref().is_none_or(|key| key.may_use(model))
     }
@@ -49,6 +54,11 @@ impl Caller {
     pub fn identity_or_address(&self) -> Asker {
         self.identity().map_or(Asker::At(self.address), Asker::Known)
     }
+}
+
+pub fn not_allowed(target: &str) -> Error {
+    let message = format!("This key may not use the model `{target}`.");
+    Error::refused(StatusCode::FORBIDDEN, "model_not_allowed", message)
 }
 
 pub fn authenticate(snapshot: &Snapshot, peer: IpAddr, head: &Parts) -> Result<Caller> {

@@ -3,20 +3,26 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::StatusCode;
 use smallvec::SmallVec;
 use tokio::time::Instant;
 
+use super::admit::expected_usage;
+use super::authenticate::not_allowed;
+use super::batch::is_batched;
 use super::dispatch::exhausted;
 use super::exchange::Job;
 use super::fit::Fitting;
 use super::session::Continuity;
+use super::workflow::is_allowed;
 use crate::error::{Error, Kind, Result};
 use crate::upstream::{Group, Model, Slot, Standing};
 use crate::wit::adapting::Operation;
+use crate::wit::types::Usage;
 
 /// Token counts are estimates, so only a request clearly over the window is held back.
 const WINDOW_MARGIN: f64 = 1.1;
+
+type Choose = fn(&Group, &[usize], &dyn Fn() -> Usage) -> usize;
 
 pub struct Candidate<'a> {
     pub model: &'a Arc<Model>,
@@ -26,6 +32,8 @@ pub struct Candidate<'a> {
     member: usize,
     preference: Preference,
     pub fitting: Fitting,
+    /// The request would join a batch, which takes a slot for all that are in it.
+    pub batches: bool,
     pub tries: u32,
     /// When it may be tried again.
     not_before: Option<Instant>,
@@ -48,12 +56,28 @@ struct Preference {
 pub struct Candidates<'a> {
     job: &'a Job,
     pub all: SmallVec<[Candidate<'a>; 2]>,
+    /// The ranks of the targets that are workflows and have not been tried.
+    workflows: Vec<usize>,
+    /// Those that have, each with its rank.
+    pub workflow_errors: Vec<(usize, Error)>,
+    /// The intended target comes after its fallbacks.
+    pub is_diverted: bool,
 }
 
 impl<'a> Candidates<'a> {
     pub fn new(job: &'a Job) -> Result<Self> {
         let mut all = SmallVec::<[Candidate; 2]>::new();
+        let mut workflows = Vec::new();
         for (rank, target) in job.route.targets.iter().enumerate() {
+            if target.workflow.is_some() {
+                match rank {
+                    0 if !job.caller.may_run(&target.name) => {
+                        return Err(not_allowed(&target.name));
+                    }
+                    1.. if !is_allowed(&job.exchange.snapshot, &job.caller, target) => {}
+                    _ => workflows.push(rank),
+                }
+            }
             let has_choice = target.members.len() > 1;
             let issuer = has_choice
                 .then(|| job.exchange.gateway.lasting.signatures.last_issuer(&job.request))
@@ -79,6 +103,7 @@ impl<'a> Candidates<'a> {
                         member,
                         preference,
                         fitting: Fitting::default(),
+                        batches: is_batched(model, &job.request),
                         tries: 0,
                         not_before: None,
                         ruled_out: false,
@@ -86,25 +111,45 @@ impl<'a> Candidates<'a> {
                     });
                 }
             }
-            if all.is_empty() && !target.members.is_empty() {
-                let message = format!("This key may not use the model `{}`.", target.name);
-                return Err(Error::refused(StatusCode::FORBIDDEN, "model_not_allowed", message));
+            if all.is_empty() && workflows.is_empty() && !target.members.is_empty() {
+                return Err(not_allowed(&target.name));
             }
         }
-        Ok(Self { job, all })
+        Ok(Self { job, all, workflows, workflow_errors: Vec::new(), is_diverted: false })
+    }
+
+    /// Where a target comes in the order of attempts.
+    fn place(&self, rank: usize) -> usize {
+        if rank == 0 && self.is_diverted { usize::MAX } else { rank }
+    }
+
+    fn next_workflow(&self) -> Option<usize> {
+        self.workflows.iter().copied().min_by_key(|rank| self.place(*rank))
+    }
+
+    /// The rank of a workflow whose turn it is, once no model before it is ready.
+    pub fn take_workflow(&mut self) -> Option<usize> {
+        let rank = self.next_workflow()?;
+        self.workflows.retain(|other| *other != rank);
+        Some(rank)
     }
 
     /// Takes a slot of the best candidate that is ready. Every candidate gets one try before any
-    /// gets another.
-    pub async fn take_ready(&mut self) -> Option<(usize, Slot)> {
+    /// gets another. One that batches gives no slot, and is the last resort when it is full.
+    pub async fn take_ready(&mut self) -> Option<(usize, Option<Slot>)> {
         loop {
             let now = Instant::now();
             let position = self.best_ready(now, Group::choose)?;
+            let candidate = &mut self.all[position];
+            if !candidate.is_capable(self.job).await {
+                continue;
+            }
+            if candidate.batches {
+                return Some((position, None));
+            }
             // Another worker may have taken the last slot meanwhile.
-            if self.all[position].is_capable(self.job).await
-                && let Some(slot) = self.all[position].model.live.try_acquire(now).await
-            {
-                return Some((position, slot));
+            if let Some(slot) = candidate.model.live.try_acquire(now).await {
+                return Some((position, Some(slot)));
             }
         }
     }
@@ -116,27 +161,42 @@ impl<'a> Candidates<'a> {
             candidate.is_capable(self.job).await;
         }
         let full = || self.all.iter().position(|one| one.standing(now) == Some(Standing::Full));
-        self.best_ready(now, Group::foresee).or_else(full).ok_or_else(|| exhausted(self, now))
+        // A request does not queue while a workflow could serve it.
+        let queued = || full().filter(|_| self.workflows.is_empty());
+        self.best_ready(now, Group::foresee).or_else(queued).ok_or_else(|| exhausted(self, now))
     }
 
-    fn best_ready(&self, now: Instant, choose: fn(&Group, &[usize]) -> usize) -> Option<usize> {
-        let order = |candidate: &Candidate| (candidate.tries, candidate.rank, candidate.preference);
-        let ready =
-            self.all.iter().filter(|candidate| candidate.standing(now) == Some(Standing::Ready));
-        let ready: SmallVec<[&Candidate; 8]> = ready.collect();
-        let best = ready.iter().map(|candidate| order(candidate)).min()?;
-        let tied = ready.iter().filter(|candidate| order(candidate) == best);
-        let members: SmallVec<[usize; 8]> = tied.map(|candidate| candidate.member).collect();
-        let chosen = (best.1, choose(&self.job.route.targets[best.1], &members));
+    fn best_ready(&self, now: Instant, choose: Choose) -> Option<usize> {
+        let workflow = self.next_workflow().map(|rank| self.place(rank));
+        let ready = self.all.iter().filter_map(|candidate| {
+            let is_full = match candidate.standing(now)? {
+                Standing::Ready => false,
+                Standing::Full if candidate.batches => true,
+                _ => return None,
+            };
+            let turn = (is_full, candidate.tries, self.place(candidate.rank));
+            let is_due = workflow.is_none_or(|place| turn < (false, 0, place));
+            is_due.then_some(((turn, candidate.preference), candidate))
+        });
+        let ready: SmallVec<[_; 8]> = ready.collect();
+        let &(best, &Candidate { rank, .. }) = ready.iter().min_by_key(|(order, _)| *order)?;
+        let tied = ready.iter().filter(|(order, _)| *order == best);
+        let members: SmallVec<[usize; 8]> = tied.map(|(_, it)| it.member).collect();
+        let Job { route, request, .. } = self.job;
+        let chosen = (rank, choose(&route.targets[rank], &members, &|| expected_usage(request)));
         self.all.iter().position(|candidate| (candidate.rank, candidate.member) == chosen)
     }
 
     /// Why the intended target is not serving.
     pub fn fallback_reason(&self) -> &'static str {
+        if self.is_diverted {
+            return "degraded";
+        }
         let now = Instant::now();
         let intended = || self.all.iter().filter(|candidate| candidate.rank == 0);
         let failure = intended()
             .find_map(|candidate| candidate.error.as_ref())
+            .or_else(|| self.workflow_errors.iter().find(|(rank, _)| *rank == 0).map(|it| &it.1))
             .map(|error| error.kind.as_str());
         failure.unwrap_or_else(|| {
             match intended().next().map(|candidate| candidate.model.live.standing(now)) {
@@ -211,6 +271,8 @@ impl Candidate<'_> {
             Duration::from_millis(retry.backoff_ms.saturating_mul(1 << self.tries.min(16)));
         let wait =
             error.retry_after.unwrap_or_else(|| backoff.mul_f64(0.75 + fastrand::f64() / 2.0));
+        // Another request in its batch may have been the cause.
+        self.batches &= error.kind == Kind::Throttled;
         self.tries += 1;
         self.not_before = Instant::now().checked_add(wait);
         self.ruled_out = !is_transient || self.tries > retry.attempts || self.not_before.is_none();

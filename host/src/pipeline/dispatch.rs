@@ -1,5 +1,6 @@
 //! Trying candidates until one answers: failover, the queue, and retries.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use super::attempt::Attempt;
 use super::candidates::Candidates;
 use super::exchange::Job;
 use super::reply::Answer;
+use super::{adaptive, batch, workflow};
 use crate::error::{Error, Kind, Result};
 use crate::upstream::{Queued, Slot, Standing};
 
@@ -22,10 +24,17 @@ pub async fn dispatch(job: &Arc<Job>) -> Result<Answer> {
     }
     let (exchange, mut candidates) = (&job.exchange, Candidates::new(job)?);
     let mut waited = Duration::ZERO;
+    candidates.is_diverted = adaptive::is_diverted(job);
     loop {
         let (position, slot) = match candidates.take_ready().await {
             Some(ready) => ready,
-            None => Box::pin(wait(job, &mut candidates, &mut waited)).await?,
+            None => match candidates.take_workflow() {
+                Some(rank) => match Box::pin(try_workflow(job, &mut candidates, rank)).await? {
+                    Some(answer) => return Ok(answer),
+                    None => continue,
+                },
+                None => Box::pin(wait(job, &mut candidates, &mut waited)).await?,
+            },
         };
         let (model, rank) = (candidates.all[position].model, candidates.all[position].rank);
         let fallback = (rank > 0).then(|| candidates.fallback_reason());
@@ -36,13 +45,23 @@ pub async fn dispatch(job: &Arc<Job>) -> Result<Answer> {
             record.attempts += 1;
         });
         tracing::debug!(id = exchange.id, model = model.name(), "attempt");
-        let attempt = Attempt::new(fitting.job.as_ref().unwrap_or(job), model, rank);
-        let error = match attempt.run(slot).await {
+        let fitted = fitting.job.as_ref().unwrap_or(job);
+        let trying = async {
+            match slot {
+                Some(slot) => Attempt::new(fitted, model, rank).run(slot).await,
+                None => Box::pin(batch::join(fitted, model, rank)).await,
+            }
+        };
+        let error = match adaptive::attend(job, rank, pin!(trying)).await {
             Ok(answer) => return Ok(answer),
             Err(error) => error,
         };
         exchange.note(|record| (record.calling, record.dropped) = (false, Vec::new()));
         if error.kind == Kind::Overflow && Box::pin(candidates.all[position].shorten(job)).await {
+            continue;
+        }
+        if batch::is_turned_away(&error) {
+            candidates.all[position].batches = false;
             continue;
         }
         let (id, model, kind, cause) =
@@ -57,13 +76,43 @@ pub async fn dispatch(job: &Arc<Job>) -> Result<Answer> {
     }
 }
 
+/// None if it failed in a way that another target might not.
+async fn try_workflow(
+    job: &Arc<Job>,
+    candidates: &mut Candidates<'_>,
+    rank: usize,
+) -> Result<Option<Answer>> {
+    let fallback = (rank > 0).then(|| candidates.fallback_reason());
+    job.exchange.note(|it| (it.model, it.fallback, it.calling) = (None, fallback, true));
+    match adaptive::attend(job, rank, pin!(workflow::run(job, rank))).await {
+        Ok(answer) => Ok(Some(answer)),
+        Err(error) if error.kind == Kind::Overflow => Err(error),
+        Err(error) if error.kind == Kind::Refused && error.status.is_client_error() => Err(error),
+        Err(error) => {
+            job.exchange.note(|record| record.calling = false);
+            candidates.workflow_errors.push((rank, error));
+            Ok(None)
+        }
+    }
+}
+
+/// A slot of the job's target, for a call that is made elsewhere.
+pub async fn slot_for(job: &Job) -> Result<Option<Slot>> {
+    let (mut candidates, mut waited) = (Candidates::new(job)?, Duration::ZERO);
+    candidates.all.iter_mut().for_each(|candidate| candidate.batches = false);
+    match candidates.take_ready().await {
+        Some((_, slot)) => Ok(slot),
+        None => Ok(wait(job, &mut candidates, &mut waited).await?.1),
+    }
+}
+
 /// Waits for a full candidate to free a slot, or for one that is backing off to be due.
 /// `waited` is the request's total so far, which the config bounds.
 async fn wait(
     job: &Job,
     candidates: &mut Candidates<'_>,
     waited: &mut Duration,
-) -> Result<(usize, Slot)> {
+) -> Result<(usize, Option<Slot>)> {
     let began = Instant::now().checked_sub(*waited).unwrap_or_else(Instant::now);
     let any_tried = candidates.all.iter().any(|candidate| candidate.tries > 0);
     let mut queued = Queued::default();
@@ -104,7 +153,7 @@ async fn wait(
         let position = |slot: &Slot| {
             candidates.all.iter().position(|candidate| slot.is_of(&candidate.model.live))
         };
-        match handed.and_then(|slot| Some((position(&slot)?, slot))) {
+        match handed.and_then(|slot| Some((position(&slot)?, Some(slot)))) {
             Some(ready) => break ready,
             None => match candidates.take_ready().await {
                 Some(ready) => break ready,
@@ -149,7 +198,11 @@ pub fn exhausted(candidates: &Candidates, now: Instant) -> Error {
                 ),
             ),
         });
-    let best = reasons.min_by_key(|(order, error)| (*order, error.retry_after));
+    let of_workflows = candidates
+        .workflow_errors
+        .iter()
+        .map(|(_, error)| (if error.kind == Kind::Unsupported { 5 } else { 1 }, error.clone()));
+    let best = reasons.chain(of_workflows).min_by_key(|(order, error)| (*order, error.retry_after));
     best.map_or_else(
         || unavailable("model_unavailable", "The model is disabled."),
         |(_, error)| error,

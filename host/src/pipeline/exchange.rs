@@ -12,6 +12,7 @@ use super::admit::Allowance;
 use super::authenticate::Caller;
 use super::session::Continuity;
 use super::settle::{self, Charge};
+use super::workflow::Voice;
 use crate::api::{Api, Shape};
 use crate::error::{Error, Kind};
 use crate::gateway::{Gateway, Snapshot};
@@ -21,7 +22,7 @@ use crate::request::Request;
 use crate::routing::{Route, Rule};
 use crate::store::Reservation;
 use crate::telemetry::{Legs, Name, Trace};
-use crate::upstream::Model;
+use crate::upstream::{Group, Model};
 
 /// One request and its reply. A streamed reply keeps it alive until the stream ends.
 pub struct Exchange {
@@ -83,6 +84,7 @@ pub struct Job {
     pub caller: Caller,
     pub route: Route,
     pub continuity: Continuity,
+    pub voice: Option<Voice>,
 }
 
 impl Exchange {
@@ -133,6 +135,11 @@ impl Exchange {
             parent: Some(self.clone()),
             record: Mutex::default(),
         })
+    }
+
+    pub fn max_reply_bytes(&self) -> usize {
+        // A small limit on requests must not cut off replies, such as a batch of embeddings.
+        self.snapshot.config.server.max_body_bytes.max(64 << 20)
     }
 
     pub fn note<T>(&self, change: impl FnOnce(&mut Record) -> T) -> T {
@@ -209,7 +216,18 @@ impl Job {
             caller,
             route,
             continuity: Continuity::default(),
+            voice: None,
         })
+    }
+
+    /// The target under whose name a model at `rank` serves.
+    pub fn target(&self, rank: usize) -> &Group {
+        self.voice.as_ref().map_or(&self.route.targets[rank], |voice| &voice.target)
+    }
+
+    /// The request in whose API the answer is written.
+    pub fn client(&self) -> &Arc<Request> {
+        self.voice.as_ref().map_or(&self.request, |voice| &voice.client)
     }
 }
 

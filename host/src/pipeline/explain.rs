@@ -15,7 +15,7 @@ use super::draft::{Draft, LOCAL};
 use super::exchange::{Exchange, Job};
 use super::opaque::Outgoing;
 use super::receive::{Unread, receive};
-use super::{classify, screen, session};
+use super::{classify, screen, session, workflow};
 use crate::api::Api;
 use crate::config::HIDDEN;
 use crate::error::Result;
@@ -148,6 +148,15 @@ impl Explanation {
             why_not: candidate.error.as_ref().map(|error| error.message.clone()),
         });
         self.candidates = prospects.collect();
+        if first.is_err()
+            && let Some(rank) = candidates.take_workflow()
+        {
+            // Counting tokens runs no step.
+            if job.request.api != Api::CountTokens {
+                self.steps = workflow::outline(job, rank).await?;
+            }
+            return Ok(());
+        }
         let first = &candidates.all[first?];
         self.model = Some(first.model.name().to_owned());
         self.upstream = upstream(first.fitting.job.as_deref().unwrap_or(job), first.model).await?;

@@ -30,11 +30,8 @@ pub fn ask<'a>(
     chat: Value,
 ) -> BoxFuture<'a, Result<String>> {
     async move {
-        let (mut head, ()) = http::Request::new(()).into_parts();
-        head.method = Method::POST;
-        head.uri = http::Uri::from_static(Api::Chat.canonical_path().expect("chat has a path"));
         let request = Request::composed(
-            head,
+            head(Api::Chat),
             chat.to_string(),
             caller.key_name(),
             exchange.snapshot.clone(),
@@ -50,4 +47,12 @@ pub fn ask<'a>(
         text.ok_or_else(|| Error::upstream(Kind::Unavailable, "answered with no text"))
     }
     .boxed()
+}
+
+/// The head of a request of the gateway's own.
+pub fn head(api: Api) -> http::request::Parts {
+    let (mut head, ()) = http::Request::new(()).into_parts();
+    head.method = Method::POST;
+    head.uri = http::Uri::from_static(api.canonical_path().unwrap_or("/"));
+    head
 }

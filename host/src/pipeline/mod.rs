@@ -1,8 +1,10 @@
 //! The life of a request. Each stage is a file, and [`serve`] calls them in order.
 
+mod adaptive;
 mod admit;
 mod attempt;
 mod authenticate;
+mod batch;
 mod cache;
 mod candidates;
 mod classify;
@@ -27,6 +29,7 @@ mod settle;
 mod stream;
 mod transcript;
 mod translate;
+mod workflow;
 
 use std::net::IpAddr;
 use std::sync::Arc;

@@ -2,8 +2,9 @@
 
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 
+use crate::api::Amendment;
 use crate::error::Result;
 use crate::upstream::Slot;
 
@@ -37,6 +38,17 @@ impl Piece {
 impl Answer {
     pub fn stream_of(events: Bytes) -> Self {
         Self::Stream(Piece::only(events))
+    }
+
+    pub fn amended(self, mut amendment: Amendment) -> Self {
+        match self {
+            Self::Whole(body) => Self::Whole(amendment.whole(body)),
+            Self::Stream(pieces) => {
+                let amend = move |it: Piece| Piece { events: amendment.events(it.events), ..it };
+                Self::Stream(pieces.map_ok(amend).boxed())
+            }
+            opaque => opaque,
+        }
     }
 
     /// Keeps the slot for as long as the upstream is at work.

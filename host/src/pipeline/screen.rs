@@ -7,6 +7,7 @@ use serde_json::json;
 use super::authenticate::Caller;
 use super::exchange::Exchange;
 use super::respond::{self, Response};
+use super::workflow::is_allowed;
 use crate::api::{self, Api};
 use crate::error::{Error, Result};
 use crate::upstream::Group;
@@ -97,8 +98,7 @@ pub fn models(exchange: &Exchange, head: &Parts, caller: &Caller) -> Result<Opti
         return Ok(None);
     };
     let targets = &exchange.snapshot.routing.targets;
-    let usable =
-        |group: &&std::sync::Arc<Group>| group.members.iter().any(|model| caller.may_use(model));
+    let usable = |group: &&std::sync::Arc<Group>| is_allowed(&exchange.snapshot, caller, group);
     let body = match rest.strip_prefix('/') {
         None if !rest.is_empty() => return Ok(None),
         None => {

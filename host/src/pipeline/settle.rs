@@ -39,6 +39,8 @@ struct State {
     /// The provider has, or may have, begun work that it bills.
     is_billable: bool,
     consumed: Consumed,
+    /// Its part of a batch's usage, and whether that is an estimate.
+    share: Option<(Usage, bool)>,
     first_token: Option<Duration>,
     failure: Option<Box<Failure>>,
 }
@@ -75,6 +77,12 @@ impl Meter {
         (state.is_billable, state.consumed) = (true, consumed);
     }
 
+    /// The call was a batch's, of which this request pays a part.
+    pub fn assign(&self, share: Usage, is_estimate: bool, is_finished: bool) {
+        let mut state = self.state.lock();
+        (state.share, state.consumed.is_finished) = (Some((share, is_estimate)), is_finished);
+    }
+
     /// There is output. Returns how long that took.
     pub fn answered(&self) -> Duration {
         let took = self.began.elapsed();
@@ -93,6 +101,9 @@ impl Meter {
 
     fn charge(&mut self) -> Option<Charge> {
         let (state, request) = (self.state.get_mut(), &self.job.request);
+        if let Some((share, is_estimate)) = state.share {
+            return Some(Charge::new(self.model.clone(), share, is_estimate));
+        }
         if !state.is_billable || request.api == Api::CountTokens {
             return None;
         }

@@ -24,12 +24,13 @@ pub async fn translate(attempt: &Attempt) -> Result<Answer> {
         Translation::Send(translated) => call(attempt, translated).await?,
     };
     let mut events = Events::new(attempt, feed);
-    let dialect = exchange.snapshot.dialect(request.api)?;
+    let client = attempt.job.client();
+    let dialect = exchange.snapshot.dialect(client.api)?;
     let reply = Reply {
         id: exchange.id.clone(),
         model: attempt.target().name.clone(),
         created: unix_seconds(),
-        state: pivot.state.clone(),
+        state: client.pivot().await?.state.clone(),
     };
     if request.streamed() {
         let (encoder, opening) = dialect.begin_stream(&reply).await?;

@@ -99,12 +99,16 @@ fn without_effect(config: &Config, name: &str, plugin: &config::Plugin) -> Optio
         return (!plugin.options.is_empty())
             .then(|| Problem::error(key_path!["plugins", name, "options"], message));
     }
+    let mut steps = config.workflows.iter().flat_map(|workflow| &workflow.steps);
     let used = config.model_list.iter().any(|model| model.model_type == name)
-        || config.routing_rules.iter().any(|rule| rule.plugin.as_deref() == Some(name));
+        || config.routing_rules.iter().any(|rule| rule.plugin.as_deref() == Some(name))
+        || steps.any(|step| step.selector() == Some(name));
     let unused = || {
         Problem::warning(key_path!["plugins", name], format!("nothing uses the plugin `{name}`"))
     };
-    (!used).then(|| unused().help("name it as a rule's `plugin`, or as a model's `model_type`"))
+    (!used).then(|| {
+        unused().help("name it as a rule's `plugin`, a model's `model_type` or a step's `select`")
+    })
 }
 
 fn built_in(name: &str) -> Option<&'static [u8]> {

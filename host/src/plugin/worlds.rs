@@ -21,15 +21,15 @@ use crate::wit::types::{Event, Failure};
 use crate::wit::{adapter, conditions, dialect, router};
 
 /// The value behind a handle is in the call's [`Scope`].
-fn handle<T: 'static>() -> Resource<T> {
+pub(super) fn handle<T: 'static>() -> Resource<T> {
     Resource::new_borrow(0)
 }
 
-fn scope(request: Option<&Arc<Request>>, target: Option<&Arc<Target>>) -> Scope {
+pub(super) fn scope(request: Option<&Arc<Request>>, target: Option<&Arc<Target>>) -> Scope {
     Scope { request: request.cloned(), target: target.cloned(), ..Scope::default() }
 }
 
-fn not_a(world: &'static str) -> impl FnOnce(wasmtime::Error) -> wasmtime::Error {
+pub(super) fn not_a(world: &'static str) -> impl FnOnce(wasmtime::Error) -> wasmtime::Error {
     move |error| NotOfWorld { world, detail: format!("{error:#}") }.into()
 }
 

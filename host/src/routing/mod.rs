@@ -12,15 +12,15 @@ use smallvec::SmallVec;
 pub use explain::RuleTrial;
 
 use crate::api::Api;
-use crate::config::{self, Config, Problem, did_you_mean, key_path};
+use crate::config::{self, Config, KeyPath, Problem, did_you_mean, key_path};
 use crate::error::{Error, Result};
 use crate::plugin::{Catalog, Conditions, Router};
 use crate::request::Request;
 use crate::telemetry::Name;
-use crate::upstream::Group;
+use crate::upstream::{Degrade, Group};
 use crate::wit::routing::Decision;
 
-/// Groups, and models by their own names.
+/// Groups, workflows, and models by their own names.
 pub type Targets = BTreeMap<String, Arc<Group>>;
 
 #[derive(Clone)]
@@ -48,6 +48,8 @@ pub struct Rule {
     router: Option<Router>,
     target: Option<Arc<Group>>,
     fallbacks: Vec<Arc<Group>>,
+    pub degrade: Option<Degrade>,
+    pub notice: Option<String>,
 }
 
 pub struct Routing {
@@ -56,6 +58,8 @@ pub struct Routing {
     /// Rules with the same `match` share one.
     matchers: Vec<Matcher>,
     conditions: Option<Conditions>,
+    /// Where each of them is in the config.
+    condition_keys: Vec<KeyPath>,
     default: Option<Arc<Group>>,
     pub targets: Targets,
 }
@@ -85,7 +89,8 @@ impl Routing {
                     matchers.len() - 1
                 });
             let condition = rule.condition.as_ref().map(|condition| {
-                conditioned.push((index, condition.clone()));
+                conditioned
+                    .push((key_path!["routing_rules", index, "condition"], condition.clone()));
                 conditioned.len() as u32 - 1
             });
             let target = |name: &String| targets.get(name).cloned();
@@ -98,14 +103,24 @@ impl Routing {
                 router: rule.plugin.as_deref().and_then(|name| routers.get(name)?.clone()),
                 target: rule.target_model.as_ref().and_then(target),
                 fallbacks: rule.fallback_model.as_slice().iter().filter_map(target).collect(),
+                degrade: rule.degrade.map(Degrade::new),
+                notice: rule.fallback_notice.clone(),
             };
             rules.push((rule.priority, Arc::new(compiled)));
         }
+        for (index, workflow) in config.workflows.iter().enumerate() {
+            conditioned.extend(workflow.steps.iter().enumerate().filter_map(|(at, step)| {
+                Some((key_path!["workflows", index, "steps", at, "when"], step.when.clone()?))
+            }));
+        }
+        let (condition_keys, sources): (Vec<_>, _) = conditioned.into_iter().unzip();
         rules.sort_by_key(|(priority, _)| std::cmp::Reverse(*priority));
         Self {
             rules: rules.into_iter().map(|(_, rule)| rule).collect(),
             matchers,
-            conditions: compile_conditions(config, catalog, conditioned, problems).await,
+            conditions: compile_conditions(config, catalog, &condition_keys, sources, problems)
+                .await,
+            condition_keys,
             default: config
                 .routing
                 .default_model
@@ -156,6 +171,16 @@ impl Routing {
             route.rule = Some(self.rules.iter().find(|rule| rule.name == name)?.clone());
         }
         Some(route)
+    }
+
+    /// The position of the condition that the config has at `key`.
+    pub fn condition_at(&self, key: &KeyPath) -> Option<u32> {
+        self.condition_keys.iter().position(|known| known == key).map(|position| position as u32)
+    }
+
+    pub async fn holds(&self, condition: u32, request: &Arc<Request>) -> Result<bool> {
+        let Some(conditions) = &self.conditions else { return Ok(false) };
+        Ok(conditions.first_match(request, &[condition]).await?.is_some())
     }
 
     /// One call evaluates every condition up to the first rule that has none.
@@ -303,24 +328,22 @@ async fn start_routers<'a>(
     routers
 }
 
-/// `conditioned` holds each condition with the position of its rule in the config.
 async fn compile_conditions(
     config: &Config,
     catalog: &Catalog,
-    conditioned: Vec<(usize, String)>,
+    keys: &[KeyPath],
+    conditions: Vec<String>,
     problems: &mut Vec<Problem>,
 ) -> Option<Conditions> {
     let loaded = catalog.get("conditions")?;
-    let (rules, conditions): (Vec<usize>, Vec<String>) = conditioned.into_iter().unzip();
     let models = config.model_list.iter().map(|model| model.name.clone()).collect();
     let intents = config.intents.iter().map(|intent| intent.name.clone()).collect();
     match Conditions::compile(loaded, conditions, models, intents).await {
         Ok(Ok(conditions)) => return Some(conditions),
         Ok(Err(found)) => problems.extend(found.into_iter().map(|problem| {
-            let rule = rules.get(problem.condition as usize).copied().unwrap_or_default();
+            let key = keys.get(problem.condition as usize).cloned().unwrap_or_default();
             let within = problem.start as usize..problem.end as usize;
-            Problem::error(key_path!["routing_rules", rule, "condition"], problem.message)
-                .within(within)
+            Problem::error(key, problem.message).within(within)
         })),
         Err(fault) => problems.push(loaded.cannot_start(&fault)),
     }

@@ -6,7 +6,9 @@ use parking_lot::Mutex;
 
 use super::Model;
 use crate::config::Strategy;
+use crate::money;
 use crate::telemetry::Name;
+use crate::wit::types::Usage;
 
 pub struct Group {
     pub name: String,
@@ -17,6 +19,8 @@ pub struct Group {
     pub members: Vec<Arc<Model>>,
     /// Of the settings that shape its answers, for the cache's keys.
     pub digest: OnceLock<[u8; 32]>,
+    /// A position in the config's workflows. Such a target has no members.
+    pub workflow: Option<usize>,
     strategy: Strategy,
     /// How far each member is behind its share. All workers use the one tally.
     credit: Mutex<Vec<i64>>,
@@ -32,34 +36,48 @@ impl Group {
             quoted_name,
             members,
             digest: OnceLock::new(),
+            workflow: None,
             strategy,
             credit,
         }
     }
 
+    pub fn of_workflow(name: &str, position: usize) -> Self {
+        Self { workflow: Some(position), ..Self::new(name, Vec::new(), Strategy::Weighted) }
+    }
+
     /// One of `eligible`, which are positions in `members` and not empty.
-    pub fn choose(&self, eligible: &[usize]) -> usize {
-        self.choose_by(&self.credit, eligible)
+    pub fn choose(&self, eligible: &[usize], expected: &dyn Fn() -> Usage) -> usize {
+        self.choose_by(&self.credit, eligible, expected)
     }
 
     /// What [`Self::choose`] would answer, without using up that member's turn.
-    pub fn foresee(&self, eligible: &[usize]) -> usize {
+    pub fn foresee(&self, eligible: &[usize], expected: &dyn Fn() -> Usage) -> usize {
         let credit = self.credit.lock().clone();
-        self.choose_by(&Mutex::new(credit), eligible)
+        self.choose_by(&Mutex::new(credit), eligible, expected)
     }
 
-    fn choose_by(&self, credit: &Mutex<Vec<i64>>, eligible: &[usize]) -> usize {
-        let cost: fn(&Model) -> f64 = match self.strategy {
+    fn choose_by(
+        &self,
+        credit: &Mutex<Vec<i64>>,
+        eligible: &[usize],
+        expected: &dyn Fn() -> Usage,
+    ) -> usize {
+        let usage = std::cell::LazyCell::new(expected);
+        let cost: &dyn Fn(&Model) -> f64 = match self.strategy {
             _ if eligible.len() == 1 => return eligible[0],
             Strategy::Weighted => return self.next_by_weight(credit, eligible),
             Strategy::LeastBusy => {
-                |model| f64::from(model.live.state().in_flight) / f64::from(model.config.weight)
+                &|model| f64::from(model.live.state().in_flight) / f64::from(model.config.weight)
             }
             // Now and then the others get a request, or we would never learn that one got faster.
             Strategy::LowestLatency if fastrand::u8(..20) == 0 => {
                 return self.next_by_weight(credit, eligible);
             }
-            Strategy::LowestLatency => |model| model.live.state().latency_ms.unwrap_or_default(),
+            Strategy::LowestLatency => &|model| model.live.state().latency_ms.unwrap_or_default(),
+            Strategy::LowestCost => {
+                &|model| money::cost(&model.config.price.unwrap_or_default(), &usage) as f64
+            }
         };
         let costs: Vec<f64> = eligible.iter().map(|member| cost(&self.members[*member])).collect();
         let lowest = costs.iter().copied().fold(f64::INFINITY, f64::min);

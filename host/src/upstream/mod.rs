@@ -3,6 +3,7 @@
 mod adapting;
 mod client;
 mod connect;
+mod degrade;
 mod group;
 mod health;
 mod live;
@@ -12,6 +13,7 @@ mod vitals;
 
 pub use client::{Client, Clients, ReplyBody};
 pub use connect::is_loopback;
+pub use degrade::Degrade;
 pub use group::Group;
 pub use health::Standing;
 pub use live::{Live, Queued, Slot};

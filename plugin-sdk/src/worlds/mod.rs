@@ -4,6 +4,7 @@ pub mod adapter;
 pub mod conditions;
 pub mod dialect;
 pub mod router;
+pub mod selector;
 
 /// Carries a plugin's type to the generated `Guest` traits.
 pub struct Exported<T>(std::marker::PhantomData<T>);

@@ -10,7 +10,8 @@ use super::cases::ClientRequest;
 use super::rig::{Rig, for_author};
 use crate::config::Options;
 use crate::error::{self, Kind};
-use crate::plugin::{Conditions, Dialect, WIT_VERSION};
+use crate::plugin::{Conditions, Dialect, Selector, WIT_VERSION};
+use crate::wit::selecting::Candidate;
 
 const MOST_CALLS: usize = 2000;
 const TIME_FOR_CALLS: Duration = Duration::from_millis(300);
@@ -64,6 +65,16 @@ impl Check {
                     }
                     _ => ("relay", median(async || model.relay(&request).await).await?),
                 }
+            }
+            "selector" => {
+                let selector = Selector::start(&rig.with(&self.options)).await;
+                let selector = selector.map_err(cannot_start).map_err(advise)?;
+                let answers = ["Yes.", "No."].map(|text| Candidate {
+                    model: "model".to_owned(),
+                    text: text.to_owned(),
+                    tool_calls: String::new(),
+                });
+                ("select", median(async || selector.select(&request, &answers).await).await?)
             }
             "dialect" => {
                 let dialect = Dialect::start(&rig.loaded).await.map_err(cannot_start)?;

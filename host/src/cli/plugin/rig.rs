@@ -63,7 +63,7 @@ impl Rig {
         anyhow!("{}", self.loaded.cannot_start(fault).message())
     }
 
-    fn with(&self, options: &Options) -> Loaded {
+    pub fn with(&self, options: &Options) -> Loaded {
         let mut loaded = self.loaded.clone();
         loaded.options.clone_from(options);
         loaded

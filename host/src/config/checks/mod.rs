@@ -8,6 +8,7 @@ mod sessions;
 mod storage;
 mod targets;
 mod telemetry;
+mod workflows;
 
 use std::collections::{HashMap, HashSet};
 
@@ -25,6 +26,7 @@ pub(super) fn check(config: &Config, doubtful: &[KeyPath]) -> Vec<Problem> {
     sessions::check(config, &targets, &mut problems);
     storage::check(config, &mut problems);
     problems.extend(telemetry::check(config));
+    workflows::check(config, &targets, &mut problems);
 
     let doubtful: HashSet<&[Step]> = doubtful.iter().map(KeyPath::steps).collect();
     problems.retain(|problem| {

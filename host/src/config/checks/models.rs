@@ -7,7 +7,7 @@ use http::uri::PathAndQuery;
 
 use super::{Targets, check_credential, check_header_safe, check_names};
 use crate::config::endpoint::check_proxy;
-use crate::config::{Config, Endpoint, KeyPath, Model, Problem, key_path};
+use crate::config::{Config, Endpoint, KeyPath, Model, Problem, Strategy, key_path};
 
 /// These describe one connection or one body, so no fixed value can be right.
 const FRAMING_HEADERS: [&str; 4] = ["connection", "content-length", "transfer-encoding", "upgrade"];
@@ -22,6 +22,17 @@ pub(super) fn check(config: &Config, targets: &Targets, problems: &mut Vec<Probl
         problems.extend(
             model.group.as_ref().and_then(|group| check_header_safe(group, key.join("group"))),
         );
+        let strategy = config.groups.get(model.group()).map(|group| group.strategy);
+        if strategy == Some(Strategy::LowestCost) && model.price.is_none() {
+            let message =
+                format!("`{}` has no `price`, so `lowest_cost` takes it as free", model.name);
+            let problem = Problem::warning(key.join("name"), message);
+            problems.push(problem.help("if it is, write `price = {}`"));
+        }
+        if model.batch.is_some() && model.model_type == "http" {
+            let message = "a plain HTTP service's requests cannot be merged";
+            problems.push(Problem::error(key.join("batch"), message).on_key());
+        }
         if model.weight != 1 && targets.group_size(model.group()) == 1 {
             let message = format!("has no effect, as `{}` is alone in its group", model.name);
             problems.push(

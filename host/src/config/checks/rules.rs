@@ -42,8 +42,24 @@ pub(super) fn check(config: &Config, targets: &Targets, problems: &mut Vec<Probl
         for (position, name) in rule.fallback_model.as_slice().iter().enumerate() {
             targets.check_serves(name, key.join("fallback_model").join(position), problems);
         }
+        check_adaptation(rule, &key, problems);
     }
     warn_of_unreachable(&config.routing_rules, problems);
+}
+
+fn check_adaptation(rule: &Rule, key: &KeyPath, problems: &mut Vec<Problem>) {
+    if rule.degrade.is_some_and(|it| it.latency_ms.is_none() && it.error_rate.is_none()) {
+        problems
+            .push(Problem::error(key.join("degrade"), "set `latency_ms`, `error_rate` or both"));
+    }
+    let has_fallback = !rule.fallback_model.as_slice().is_empty() || rule.plugin.is_some();
+    for (field, is_set) in
+        [("degrade", rule.degrade.is_some()), ("fallback_notice", rule.fallback_notice.is_some())]
+    {
+        if is_set && !has_fallback {
+            problems.push(Problem::error(key.join(field), "needs `fallback_model` beside it"));
+        }
+    }
 }
 
 fn check_method(method: &str, rule: &KeyPath) -> Option<Problem> {

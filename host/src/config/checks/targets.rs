@@ -1,6 +1,6 @@
 //! The names that a request can be sent to.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::config::report::MAX_SHOWN;
 use crate::config::{Config, KeyPath, Model, Problem, Step, did_you_mean};
@@ -8,6 +8,7 @@ use crate::config::{Config, KeyPath, Model, Problem, Step, did_you_mean};
 pub(super) struct Targets<'a> {
     groups: HashMap<&'a str, Members>,
     models: HashMap<&'a str, &'a Model>,
+    workflows: HashSet<&'a str>,
     /// False if a model's name could not be read, and so any name might be its.
     complete: bool,
 }
@@ -36,8 +37,17 @@ impl<'a> Targets<'a> {
         Self {
             groups,
             models: config.model_list.iter().map(|model| (model.name.as_str(), model)).collect(),
+            workflows: config.workflows.iter().map(|workflow| workflow.name.as_str()).collect(),
             complete,
         }
+    }
+
+    pub(super) fn is_model_or_group(&self, name: &str) -> bool {
+        self.groups.contains_key(name) || self.models.contains_key(name)
+    }
+
+    pub(super) fn is_workflow(&self, name: &str) -> bool {
+        self.workflows.contains(name)
     }
 
     pub(super) fn group_size(&self, group: &str) -> usize {
@@ -65,9 +75,11 @@ impl<'a> Targets<'a> {
     ) -> Option<bool> {
         let group = self.groups.get(name).map(|members| members.any_enabled);
         let enabled = group.or_else(|| self.models.get(name).map(|model| model.enabled));
+        let enabled = enabled.or(self.is_workflow(name).then_some(true));
         if self.complete && enabled.is_none() {
             let problem = Problem::error(key, format!("there is no group or model named `{name}`"));
-            suggest(problem, name, self.groups.keys().chain(self.models.keys()), problems);
+            let known = self.groups.keys().chain(self.models.keys()).chain(&self.workflows);
+            suggest(problem, name, known, problems);
         }
         enabled
     }

@@ -10,6 +10,7 @@ mod routing;
 mod server;
 mod sessions;
 mod telemetry;
+mod workflow;
 
 use std::collections::BTreeMap;
 
@@ -26,6 +27,7 @@ pub use routing::*;
 pub use server::*;
 pub use sessions::*;
 pub use telemetry::*;
+pub use workflow::*;
 
 // Upper bounds keep arithmetic on times and sizes from overflowing.
 const YEAR_MS: u64 = 365 * 24 * 3600 * 1000;
@@ -61,6 +63,8 @@ pub struct Config {
     pub intent: IntentSettings,
     /// What requests may ask for, each with its examples.
     pub intents: Vec<Intent>,
+    /// Targets that use several models for one request.
+    pub workflows: Vec<Workflow>,
     /// Client keys. With any, every other caller gets 401.
     pub keys: Vec<Key>,
     /// Token buckets; a request must pass all of them.

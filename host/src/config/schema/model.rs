@@ -69,6 +69,8 @@ pub struct Model {
     /// What to do with a conversation that does not fit.
     #[serde(default)]
     pub on_overflow: OnOverflow,
+    /// Merges concurrent embeddings or plain completions into one call; by default off.
+    pub batch: Option<Batch>,
     /// Handed to the adapter.
     #[serde(default)]
     pub options: Options,
@@ -152,6 +154,24 @@ pub enum Strategy {
     Weighted,
     LeastBusy,
     LowestLatency,
+    LowestCost,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Batch {
+    /// The most inputs in one call.
+    #[schemars(range(min = 1, max = 100_000))]
+    pub max_size: usize,
+    /// How long the first request waits for others.
+    #[schemars(range(max = 60_000))]
+    pub max_wait_ms: u64,
+}
+
+impl Default for Batch {
+    fn default() -> Self {
+        Self { max_size: 32, max_wait_ms: 5 }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]

@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::YEAR_MS;
+
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Routing {
@@ -33,6 +35,31 @@ pub struct Rule {
     /// One name or a list.
     #[serde(default)]
     pub fallback_model: Names,
+    /// Sends a share of requests to the fallbacks while the target is slow or failing.
+    pub degrade: Option<Degrade>,
+    /// Put before the text of a fallback's answer.
+    #[schemars(length(min = 1))]
+    pub fallback_notice: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Degrade {
+    /// The bound on the target's recent time to first output.
+    #[schemars(range(min = 1, max = YEAR_MS))]
+    pub latency_ms: Option<u64>,
+    /// The bound on its recent share of failed calls.
+    #[schemars(range(min = 0, max = 1))]
+    pub error_rate: Option<f64>,
+    /// The share of requests that go to the fallbacks meanwhile.
+    #[schemars(range(min = 0, max = 1))]
+    pub shift: f64,
+}
+
+impl Default for Degrade {
+    fn default() -> Self {
+        Self { latency_ms: None, error_rate: None, shift: 0.5 }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]

@@ -25,6 +25,9 @@ pub fn of_reply(scope: CacheScope, job: &Job) -> Digest {
             key = key.and(name).and(value);
         }
     }
+    if let Some(voice) = &job.voice {
+        key = key.and(&voice.target.name).and(voice.client.path()).and(&voice.client.body);
+    }
     key.and(target.digest.get_or_init(|| of_target(target)))
         .and(request.head.method.as_str())
         .and(request.path())
@@ -36,11 +39,14 @@ pub fn of_reply(scope: CacheScope, job: &Job) -> Digest {
 /// Requests share a call only if the same models could serve them, so whatever becomes of the
 /// call is an outcome that each could have had alone. Addresses are identities here, because a
 /// call keeps its snapshot alive.
-pub fn of_call(reply: &Digest, job: &Job) -> Digest {
+pub fn of_call(reply: &Digest, job: &Arc<Job>) -> Digest {
     let models = job.route.targets.iter().flat_map(|target| &target.members);
     let allowed = models.filter(|model| job.caller.may_use(model));
     let rule = job.route.rule.iter().map(|rule| Arc::as_ptr(rule).addr());
+    // What a workflow does depends on who asks, so a call that may fall back to one is not shared.
+    let has_workflow = job.route.targets.iter().any(|target| target.workflow.is_some());
     rule.chain(allowed.map(|model| Arc::as_ptr(model).addr()))
+        .chain(has_workflow.then(|| Arc::as_ptr(job).addr()))
         .fold(Fingerprint::new("call").and(reply), |key, address| key.and(address.to_le_bytes()))
         .finish()
 }

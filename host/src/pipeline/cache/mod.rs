@@ -25,7 +25,9 @@ struct Directives {
 pub async fn through(cache: &Arc<Cache>, job: &Arc<Job>) -> Result<Answer> {
     job.exchange.note(|record| record.cache = Some("miss"));
     let directives = Directives::of(job);
-    if directives.no_store || has_side_effects(job) {
+    // A workflow's steps come through here one by one.
+    let is_workflow = job.route.targets[0].workflow.is_some();
+    if directives.no_store || is_workflow || has_side_effects(job) {
         return Box::pin(dispatch(job)).await;
     }
     let key = key::of_reply(cache.config.scope, job);

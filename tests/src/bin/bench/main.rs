@@ -15,6 +15,7 @@ mod routers;
 mod rows;
 mod statistics;
 mod traffic;
+mod workflows;
 
 use std::num::{NonZeroUsize, ParseFloatError};
 use std::path::PathBuf;
@@ -90,7 +91,9 @@ async fn main() -> Result<()> {
 
     let rows: Vec<&Row> = ROWS.iter().filter(|row| options.wants(row.name)).collect();
     let names = ROWS.iter().map(|row| row.name).collect::<Vec<_>>().join(", ");
-    ensure!(!rows.is_empty() || options.wants(FOOTPRINT), "the rows are {names} and {FOOTPRINT}");
+    let others = [workflows::ROW, FOOTPRINT];
+    let wants_other = others.iter().any(|name| options.wants(name));
+    ensure!(!rows.is_empty() || wants_other, "the rows are {names}, {}", others.join(" and "));
     let rig = Rig::new(&options)?;
 
     if let Some(duration) = options.hold {
@@ -108,6 +111,9 @@ async fn main() -> Result<()> {
     for row in rows {
         let figures = traffic::measure(&rig, row, options.rounds.get(), options.duration).await;
         report::print_traffic(row, &figures.with_context(|| format!("row {}", row.name))?);
+    }
+    if options.wants(workflows::ROW) {
+        workflows::report(&rig, &options).await?;
     }
     if options.wants(FOOTPRINT) {
         report::print_footprints(&footprint::measure(&rig, options.rounds.get()).await?);

@@ -20,7 +20,8 @@ use crate::check::Expected;
 use crate::gateways::{Gateway, Route};
 use crate::load::Load;
 use crate::process::Process;
-use crate::rows::Row;
+use crate::replies::UPSTREAM_MODEL;
+use crate::rows::{Row, SMALL};
 
 /// Long enough to compile the plugins on a slow machine.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
@@ -90,7 +91,40 @@ impl Rig {
         Ok(Server { _redis: redis, ..server })
     }
 
-    pub async fn start(
+    /// AgentRouter under the small row's load, with `config` and the model `coder`.
+    pub async fn start_configured(
+        &self,
+        config: &str,
+        upstream: SocketAddr,
+        model_settings: &str,
+    ) -> Result<Server> {
+        let listen = free_address()?;
+        let (port, workers) = (listen.port(), self.workers);
+        let config = format!(
+            r#"
+            server = {{ port = {port}, workers = {workers}, data_dir = "data" }}
+            admin = {{ port = 0 }}
+            log = {{ level = "warn" }}
+            {config}
+
+            [[model_list]]
+            name = "coder"
+            model_type = "openai"
+            endpoint = "http://{upstream}"
+            model = "{UPSTREAM_MODEL}"
+            {model_settings}
+            "#
+        );
+        // A file for each, or a gateway that is already running would reload it.
+        let file = self.folder().join(format!("agentrouter-{port}.toml"));
+        std::fs::write(&file, config)?;
+        let mut command = Command::new(&self.agentrouter);
+        command.arg("--config").arg(file);
+        let load = Load::new(listen, &SMALL, Expected::in_client_api(&SMALL))?;
+        self.start(command, listen, load).await
+    }
+
+    async fn start(
         &self,
         command: Command,
         address: SocketAddr,
@@ -108,6 +142,6 @@ impl Rig {
     }
 }
 
-pub fn free_address() -> Result<SocketAddr> {
+fn free_address() -> Result<SocketAddr> {
     Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?)
 }

@@ -2,15 +2,11 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result};
 
 use crate::Options;
-use crate::check::Expected;
-use crate::load::Load;
-use crate::replies::UPSTREAM_MODEL;
-use crate::rig::{Rig, Server, free_address};
+use crate::rig::{Rig, Server};
 use crate::rows::SMALL;
 use crate::statistics::median;
 use crate::traffic::{WARM_UP, full_load};
@@ -47,31 +43,10 @@ pub async fn report(rig: &Rig, folder: &Path, options: &Options) -> Result<()> {
 }
 
 async fn start(rig: &Rig, mock: &Server, router: &Path, rules: usize) -> Result<Server> {
-    let listen = free_address()?;
-    let (port, workers, upstream) = (listen.port(), rig.workers, mock.address);
     let path = toml::Value::from(router.to_str().context("the router's path is not UTF-8")?);
-    let mut config = format!(
-        r#"
-        server = {{ port = {port}, workers = {workers}, data_dir = "data" }}
-        admin = {{ port = 0 }}
-        log = {{ level = "warn" }}
-        routing = {{ default_model = "coder" }}
-        plugins.router = {{ path = {path} }}
-
-        [[model_list]]
-        name = "coder"
-        model_type = "openai"
-        endpoint = "http://{upstream}"
-        model = "{UPSTREAM_MODEL}"
-        "#
-    );
+    let mut config = format!("routing.default_model = 'coder'\nplugins.router.path = {path}\n");
     for rule in 0..rules {
         config += &format!("[[routing_rules]]\nname = 'rule-{rule}'\nplugin = 'router'\n");
     }
-    // A file for each, or a gateway that is already running would reload it.
-    let file = rig.folder().join(format!("routers-{port}.toml"));
-    fs::write(&file, config)?;
-    let mut command = Command::new(&rig.agentrouter);
-    command.arg("--config").arg(file);
-    rig.start(command, listen, Load::new(listen, &SMALL, Expected::in_client_api(&SMALL))?).await
+    rig.start_configured(&config, mock.address, "").await
 }

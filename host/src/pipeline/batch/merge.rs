@@ -1,0 +1,78 @@
+//! Which requests can share a call, and the request that they become.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Member;
+use crate::api::Api;
+use crate::pipeline::fingerprint::Fingerprint;
+use crate::pipeline::{internal, transcript};
+use crate::request::Request;
+use crate::store::Digest;
+use crate::upstream::Model;
+use crate::wire::{Node, unescape};
+
+/// Providers limit a call's tokens too; this is about 250,000.
+pub const MAX_BYTES: usize = 1 << 20;
+
+pub fn is_batched(model: &Model, request: &Request) -> bool {
+    let Some(settings) = &model.config.batch else { return false };
+    let is_plain_completion = || {
+        let is_single = |name| request.field(name).and_then(Node::as_f64).is_none_or(|n| n == 1.0);
+        // A translation takes one prompt at a time.
+        model.target.speaks(Api::Completions.name())
+            && !request.streamed()
+            && ["n", "best_of"].into_iter().all(is_single)
+    };
+    !model.is_opaque()
+        && (request.api == Api::Embeddings
+            || (request.api == Api::Completions && is_plain_completion()))
+        && request.body.len() < MAX_BYTES
+        && inputs(request).is_some_and(|inputs| inputs.len() < settings.max_size)
+}
+
+fn field(api: Api) -> &'static str {
+    if api == Api::Embeddings { "input" } else { "prompt" }
+}
+
+/// The JSON of each text or each list of tokens. None for what is likely to be refused.
+pub fn inputs(request: &Request) -> Option<Vec<&str>> {
+    let given = request.field(field(request.api))?;
+    let is_text = |node: &Node| node.raw().starts_with('"') && node.raw() != "\"\"";
+    let is_tokens = |node: &Node| node.is_array() && node.at(0).and_then(Node::as_f64).is_some();
+    if is_text(&given) || is_tokens(&given) {
+        return Some(vec![given.raw()]);
+    }
+    let listed: Vec<Node> = given.values().collect();
+    let is_uniform = listed.iter().all(is_text) || listed.iter().all(is_tokens);
+    (given.is_array() && !listed.is_empty() && is_uniform)
+        .then(|| listed.into_iter().map(Node::raw).collect())
+}
+
+/// The same for requests that differ only in their inputs. A model's address identifies it,
+/// since a batch keeps its model alive.
+pub fn kind(model: &Arc<Model>, target: &str, request: &Request) -> Digest {
+    let has_tokens = inputs(request).is_some_and(|inputs| inputs[0].starts_with('['));
+    let members = request.json.iter().flat_map(|json| json.root().entries());
+    let settings: BTreeMap<_, _> =
+        members.filter_map(|(name, value)| Some((unescape(name)?, value.raw()))).collect();
+    let matters = |(name, value): &(_, &str)| {
+        *value != "null" && ![field(request.api), "model", "stream"].iter().any(|it| name == it)
+    };
+    let start = Fingerprint::new("batch")
+        .and(Arc::as_ptr(model).addr().to_le_bytes())
+        .and(target)
+        .and(request.api.name())
+        .and([u8::from(has_tokens)]);
+    let settings = settings.into_iter().filter(matters);
+    settings.fold(start, |key, (name, value)| key.and(name.as_bytes()).and(value)).finish()
+}
+
+/// It is nobody's request, so it has no caller's headers or key.
+pub fn merged(members: &[Member]) -> Option<Arc<Request>> {
+    let all = members.iter().filter_map(|member| inputs(&member.job.request)).flatten();
+    let (first, list) = (&members.first()?.job.request, transcript::list(&all.collect::<Vec<_>>()));
+    let pointer = format!("/{}", field(first.api));
+    let body = crate::wire::splice(first.json.as_ref()?, [(&*pointer, Some(&*list))]).ok()?;
+    Request::composed(internal::head(first.api), body, None, first.surroundings.clone()).ok()
+}

@@ -1,0 +1,169 @@
+//! Whether a rule's target has lately been too slow or too unreliable, and which requests are
+//! then sent to its fallbacks.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::config;
+
+/// Older calls are forgotten, which gives the traffic back however little of it there is.
+const MEMORY: Duration = Duration::from_secs(20);
+/// A degraded target still gets a request this often, so that its state stays known.
+const PROBE_INTERVAL: Duration = Duration::from_secs(5);
+/// Few, to follow a change quickly; their median, so that one long answer changes nothing.
+const TIMED_CALLS: usize = 5;
+const COUNTED_CALLS: usize = 200;
+
+pub struct Degrade {
+    config: config::Degrade,
+    /// By target, since a rule's router may choose among several.
+    targets: Mutex<HashMap<String, Recent>>,
+}
+
+#[derive(Default)]
+struct Recent {
+    slow: Marks,
+    failed: Marks,
+    last_sent: Option<Instant>,
+    /// How much of a request the fallbacks are owed.
+    owed: f64,
+    was_degraded: bool,
+}
+
+/// For each of the latest calls, when it was judged and whether it was bad.
+#[derive(Default)]
+struct Marks {
+    calls: VecDeque<(Instant, bool)>,
+    bad: usize,
+}
+
+impl Degrade {
+    pub fn new(config: config::Degrade) -> Self {
+        Self { config, targets: Mutex::default() }
+    }
+
+    pub fn latency_bound(&self) -> Option<Duration> {
+        self.config.latency_ms.map(Duration::from_millis)
+    }
+
+    /// Whether the next request goes to the fallbacks first.
+    pub fn diverts(&self, target: &str, now: Instant) -> bool {
+        self.with(target, |recent| {
+            let is_slow = recent.slow.bad_share(now) > 0.5;
+            let error_rate = recent.failed.bad_share(now);
+            let is_degraded = is_slow || self.config.error_rate.is_some_and(|it| error_rate > it);
+            match (std::mem::replace(&mut recent.was_degraded, is_degraded), is_degraded) {
+                (false, true) => tracing::warn!(model = target, is_slow, error_rate, "degraded"),
+                (true, false) => tracing::warn!(model = target, "no longer degraded"),
+                _ => {}
+            }
+            let is_probe = recent.last_sent.is_some_and(|sent| now >= sent + PROBE_INTERVAL);
+            if is_degraded && !is_probe {
+                recent.owed += self.config.shift;
+                if recent.owed >= 0.5 {
+                    recent.owed -= 1.0;
+                    return true;
+                }
+            }
+            recent.last_sent = Some(now);
+            false
+        })
+    }
+
+    pub fn timed(&self, target: &str, was_slow: bool, now: Instant) {
+        self.with(target, |recent| {
+            recent.slow.add(now, was_slow, TIMED_CALLS);
+            recent.last_sent = Some(now);
+        });
+    }
+
+    pub fn ended(&self, target: &str, has_failed: bool, now: Instant) {
+        self.with(target, |recent| {
+            recent.failed.add(now, has_failed, COUNTED_CALLS);
+            recent.last_sent = Some(now);
+        });
+    }
+
+    fn with<T>(&self, target: &str, action: impl FnOnce(&mut Recent) -> T) -> T {
+        let mut targets = self.targets.lock();
+        match targets.get_mut(target) {
+            Some(recent) => action(recent),
+            None => action(targets.entry(target.to_owned()).or_default()),
+        }
+    }
+}
+
+impl Marks {
+    fn add(&mut self, now: Instant, is_bad: bool, most: usize) {
+        if self.calls.len() == most {
+            self.forget_oldest();
+        }
+        self.calls.push_back((now, is_bad));
+        self.bad += usize::from(is_bad);
+    }
+
+    fn bad_share(&mut self, now: Instant) -> f64 {
+        while self.calls.front().is_some_and(|(at, _)| now >= *at + MEMORY) {
+            self.forget_oldest();
+        }
+        self.bad as f64 / self.calls.len().max(1) as f64
+    }
+
+    fn forget_oldest(&mut self) {
+        self.bad -= self.calls.pop_front().map_or(0, |(_, was_bad)| usize::from(was_bad));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn degrade(shift: f64) -> Degrade {
+        Degrade::new(config::Degrade { latency_ms: Some(100), error_rate: Some(0.05), shift })
+    }
+
+    #[test]
+    fn the_share_is_exact_and_is_of_one_target() {
+        for shift in [0.1, 0.25, 0.5, 1.0] {
+            let (degrade, now) = (degrade(shift), Instant::now());
+            degrade.timed("a", true, now);
+            let diverted = (0..100).filter(|_| degrade.diverts("a", now)).count();
+            assert_eq!(diverted as f64, shift * 100.0);
+            assert!(!degrade.diverts("b", now));
+        }
+    }
+
+    #[test]
+    fn rare_trouble_is_not_degradation() {
+        let (degrade, now) = (degrade(1.0), Instant::now());
+        for call in 1..=100 {
+            degrade.timed("a", call % 4 == 0, now);
+            degrade.ended("a", call % 20 == 0, now);
+            assert!(!degrade.diverts("a", now), "after call {call}");
+        }
+    }
+
+    #[test]
+    fn all_traffic_is_back_within_30_seconds_at_any_rate() {
+        let recovery = 100_000;
+        for (shift, every_ms) in [(1.0, 10), (1.0, 1000), (1.0, 4000), (0.5, 10), (0.5, 2000)] {
+            for (is_slow, fails) in [(true, false), (false, true)] {
+                let (degrade, start, mut last_diverted) = (degrade(shift), Instant::now(), 0);
+                for ms in (0..200_000).step_by(every_ms) {
+                    let now = start + Duration::from_millis(ms);
+                    if degrade.diverts("a", now) {
+                        last_diverted = ms;
+                    } else {
+                        degrade.timed("a", is_slow && ms < recovery, now);
+                        degrade.ended("a", fails && ms < recovery, now);
+                    }
+                }
+                let expected = recovery - 10_000..recovery + 30_000;
+                assert!(expected.contains(&last_diverted), "{shift}, {every_ms}: {last_diverted}");
+            }
+        }
+    }
+}
