@@ -38,7 +38,7 @@ export function explanation(explained) {
       ["Because", explained.reason],
       ["Tried first", explained.model && named(explained.model)],
       ["Fallbacks", explained.fallbacks.join(", ")],
-      ["Steps", steps.join("; ")],
+      ["Steps", steps.join(", ")],
       ["Intent", intent && `${intent.intent ?? "none"} (${grounds(intent)})`],
     ]),
     ruleTable,

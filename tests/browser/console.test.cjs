@@ -20,7 +20,11 @@ price = { input = 1000, output = 1000 }
 [[routing_rules]]
 name = '${RULE}'
 condition = "intent != 'chatter'"
-target_model = '${MODEL}'
+target_model = 'flow'
+
+[[workflows]]
+name = 'flow'
+steps = [{ name = 'only_step', model = '${MODEL}' }]
 
 [[intents]]
 name = '${INTENT}'
@@ -73,7 +77,7 @@ test("the console", async (suite) => {
     await page.getByLabel("As key").selectOption(KEY);
     await page.getByLabel("Prompt").fill(PROMPT);
     await press("Explain");
-    await shows(card("Result"), RULE, "its condition holds", PROMPT, INTENT);
+    await shows(card("Result"), RULE, "its condition holds", PROMPT, INTENT, "only_step");
   });
 
   await step("sends it as a key, and opens its timeline", async () => {
@@ -81,7 +85,7 @@ test("the console", async (suite) => {
     await press("Send");
     await shows(card("Result"), "[DONE]", MODEL);
     await page.getByText("Open its timeline").click();
-    await shows(page.locator(".timeline"), INTENT, "by builtin", MODEL);
+    await shows(page.locator(".timeline"), INTENT, "by builtin", "only_step", MODEL);
     await shows(card("Recent requests"), KEY, RULE);
     requestId = await page.getByRole("searchbox").inputValue();
     await page.getByLabel("Only trouble").check();

@@ -26,7 +26,7 @@ async fn the_demos_own_traffic_is_served_and_leaves_nothing_behind() {
     let mut gateway = setup.start_with(&["demo", "--port", "0", "--traffic"]).await;
     let files = |folder: &std::path::Path| std::fs::read_dir(folder).unwrap().count();
 
-    for name in ["chat-east", "coder", "translation"] {
+    for name in ["chat-east", "coder", "translation", "digest", "review"] {
         let path = format!("/api/requests?find={name}");
         let is_served = async || gateway.admin.get(&path).send().await.json()[0]["status"] == 200;
         eventually(name, is_served).await;

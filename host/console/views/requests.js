@@ -22,7 +22,7 @@ const COLUMNS = [
 /** @param {PastRequest} request */
 function notes({ error, fallback, cache, intent, timeline }) {
   const failed = timeline.filter((leg) => leg.kind === "attempt" && leg.error).length;
-  const steps = timeline.filter((leg) => leg.kind === "step").length;
+  const steps = new Set(timeline.filter((leg) => leg.kind === "step").map((leg) => leg.name)).size;
   const badges = [
     error && badge("bad", error.code ?? error.kind),
     !error && fallback && badge("warn", `fallback: ${fallback}`),

@@ -3,11 +3,15 @@
 use std::borrow::Cow;
 use std::time::{Instant, SystemTime};
 
+use http::Method;
+
 use super::exchange::{Exchange, Record};
-use crate::telemetry::{Failure, Leg, Legs, Summary, Work, new_span_id};
+use crate::telemetry::{Failure, Leg, Legs, Summary, Work, new_span_id, shortened};
 use crate::wit::adapting::Call;
 
+/// A client chooses the length of these, and the history must stay small.
 const MAX_PATH_BYTES: usize = 256;
+const MAX_METHOD_BYTES: usize = 16;
 
 impl Exchange {
     /// Makes the call's span, `span`, the parent of whatever the upstream traces.
@@ -22,14 +26,17 @@ impl Exchange {
             (Some(path), _) => Cow::Borrowed(path),
             // Probes would drown out the requests.
             (None, "/healthz" | "/readyz") => return,
-            (None, path) => path[..path.floor_char_boundary(MAX_PATH_BYTES)].to_owned().into(),
+            (None, path) => shortened(path, MAX_PATH_BYTES, '/').into(),
         };
         self.gateway.lasting.telemetry.record(Summary {
             id: std::mem::take(&mut self.id),
             began: self.began,
             ended: Instant::now(),
             ended_at: SystemTime::now(),
-            method: self.method.clone(),
+            method: match self.method.as_str().len() {
+                ..=MAX_METHOD_BYTES => self.method.clone(),
+                _ => Method::from_bytes(b"_OTHER").expect("it is a token"),
+            },
             api: self.api,
             path,
             status: record.status_code(),

@@ -9,7 +9,7 @@ use super::Loaded;
 use super::guest::Guest;
 use super::pool::{Pool, World, call};
 use super::worlds::{handle, not_a, scope};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::request::Request;
 use crate::wit::selecting::{Candidate, Selection};
 use crate::wit::selector;
@@ -49,7 +49,7 @@ impl Selector {
         match call!(lease, scope, agentrouter_plugin_selecting().call_select(handle(), candidates))?
         {
             Ok(Selection::Pick(position)) if position as usize >= candidates.len() => {
-                Err(Error::plugin(&self.0.loaded.name, "it picked an answer that was not offered"))
+                Err(self.0.loaded.fault("it picked an answer that was not offered"))
             }
             Ok(selection) => Ok(Ok(selection)),
             Err(why) => Ok(Err(why[..why.floor_char_boundary(MAX_REASON_BYTES)].to_owned())),

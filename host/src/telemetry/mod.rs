@@ -23,7 +23,9 @@ use thread_local::ThreadLocal;
 
 pub(crate) use self::name::Name;
 pub(crate) use self::plugin_calls::PluginCalls;
-pub(crate) use self::summary::{Attempt, Failure, Leg, Legs, ModelNames, Spend, Summary, Work};
+pub(crate) use self::summary::{
+    Attempt, Failure, Leg, Legs, ModelNames, Spend, Summary, Work, shortened,
+};
 pub(crate) use self::tally::{BOUNDS_MS, Counter, Histogram, Tallies, Tally};
 pub(crate) use self::trace::{Trace, new_span_id};
 use self::{export::Exporter, history::History, secrets::Secrets};

@@ -36,7 +36,7 @@ impl PluginCalls {
     }
 
     pub fn seconds(&self) -> f64 {
-        self.workers.iter().map(|share| share.nanoseconds.load(Relaxed) as f64 / 1e9).sum()
+        self.workers.iter().map(|share| share.nanoseconds.load(Relaxed)).sum::<u64>() as f64 / 1e9
     }
 
     pub fn faults(&self) -> u64 {

@@ -100,20 +100,21 @@ pub struct Failure {
     pub cause: Option<String>,
 }
 
+/// Cuts only at a `separator`: elsewhere it could leave part of a secret, which no scrubber knows.
+pub fn shortened(text: &str, limit: usize, separator: char) -> String {
+    if text.len() <= limit {
+        return text.to_owned();
+    }
+    let start = &text[..text.floor_char_boundary(limit)];
+    format!("{}…", &start[..start.rfind(separator).unwrap_or(0)])
+}
+
 impl Failure {
     pub fn of(error: &Error) -> Box<Self> {
-        // Cutting within a word could leave the start of a secret, which no scrubber would know.
-        let shortened = |text: &str, limit: usize| match text.len() > limit {
-            true => {
-                let start = &text[..text.floor_char_boundary(limit)];
-                format!("{}…", &start[..start.rfind(' ').unwrap_or(0)])
-            }
-            false => text.to_owned(),
-        };
         Box::new(Self {
             kind: error.kind,
-            code: error.code.as_deref().map(|code| shortened(code, MAX_CODE_BYTES)),
-            cause: error.cause.as_deref().map(|cause| shortened(cause, MAX_CAUSE_BYTES)),
+            code: error.code.as_deref().map(|code| shortened(code, MAX_CODE_BYTES, ' ')),
+            cause: error.cause.as_deref().map(|cause| shortened(cause, MAX_CAUSE_BYTES, ' ')),
         })
     }
 }

@@ -48,6 +48,7 @@ async fn counters_add_up_over_workers() {
     for (series, value) in expected {
         assert_eq!(sample(&metrics, series), Some(value), "{series} in\n{metrics}");
     }
+    assert_mentions(&metrics, &[r#"plugin_seconds_total{plugin="messages"} 0.0"#]);
     assert!(metrics.lines().all(|line| line.starts_with("agentrouter_") || line.starts_with("# ")));
 }
 

@@ -8,6 +8,7 @@ mod requests;
 mod secrets;
 mod status;
 mod traces;
+mod workflows;
 
 use agentrouter_tests::*;
 

@@ -102,3 +102,10 @@ async fn the_history_is_bounded_and_good_traffic_leaves_trouble_in_it() {
     let refusal = gateway.admin.get("/api/requests?limit=many").send().await;
     assert_mentions(refusal.json()["error"]["message"].as_str().unwrap(), &["limit"]);
 }
+
+#[tokio::test]
+async fn a_long_method_or_path_is_not_kept_whole() {
+    let gateway = Gateway::start(&echo_block("m")).await;
+    let long = gateway.request(&"M".repeat(5000), &format!("/start/{}", "p".repeat(5000)));
+    assert_has(&recorded(&gateway, long).await, &json!({ "method": "_OTHER", "path": "/start…" }));
+}

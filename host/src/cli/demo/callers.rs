@@ -10,10 +10,11 @@ use crate::gateway::Gateway;
 use crate::pipeline::{self, Draft};
 
 /// How often, from which key, for which model, and the prompt.
-const CALLS: [(usize, &str, &str, &str); 7] = [
+const CALLS: [(usize, &str, &str, &str); 8] = [
     (22, "support", "chat", "Where is my order?"),
     (16, "editor", "chat", "Why does this test fail?"),
     (1, "intern", "chat", "What does this error mean?"),
+    (1, "editor", "review", "Review this change"),
     (8, "editor", "any", "def parse(line):"),
     (4, "support", "any", "Translate this into French: your parcel is on its way"),
     (2, "support", "any", "Summarise this article about refunds"),

@@ -51,7 +51,7 @@ impl Demo {
         format!(
             r#"
 The models repeat what you send. Python goes to `coder`, a request to translate to `translator`,
-and anything else to `general`. Try:
+one to summarise to the workflow `digest`, and anything else to `general`. Try:
 
   curl -i {url}/v1/chat/completions -H 'Content-Type: application/json'{key} \
     -d '{{"messages": [{{"role": "user", "content": "def add(a, b):"}}]}}'
