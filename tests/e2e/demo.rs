@@ -4,7 +4,8 @@ use agentrouter_tests::*;
 
 #[tokio::test]
 async fn the_demo_needs_no_config_and_its_printed_request_works() {
-    let setup = Setup::verbatim("");
+    // A demo that is killed leaves its folder behind, so that goes inside the test's own.
+    let setup = Setup::verbatim("").env("TMPDIR", ".");
     std::fs::remove_file(setup.path("config.toml")).unwrap();
     let gateway = setup.start_with(&["demo", "--port", "0"]).await;
     eventually("a request to try", async || gateway.printed().contains("}'")).await;
