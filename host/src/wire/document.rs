@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use sonic_rs::FastStr;
 
 use super::{range_in, string_literals, unescape};
@@ -65,8 +66,24 @@ impl Document {
     /// The value at an RFC 6901 pointer, in which a negative index counts from the end.
     pub fn pointer(&self, pointer: &str) -> Option<Node<'_>> {
         steps(pointer)?.try_fold(self.root(), |node, step| match node.is_array() {
-            true => node.at(step.parse().ok()?),
+            true => node.at(index(&step)?),
             false => node.get(&step),
+        })
+    }
+
+    /// If the root repeats a member, its text with only the last of each.
+    pub fn without_repeats(&self) -> Option<String> {
+        let name = |child: &Child| unescape(&self.text[child.key.clone()]);
+        let named = self.top.iter().rev().filter_map(|child| Some((name(child)?, child)));
+        let mut kept: SmallVec<[_; 16]> = named.collect();
+        let count = kept.len();
+        kept.sort_by(|(a, _), (b, _)| a.cmp(b));
+        kept.dedup_by(|(a, _), (b, _)| a == b);
+        (kept.len() < count).then(|| {
+            kept.sort_by_key(|(_, child)| child.key.start);
+            let members =
+                kept.iter().map(|(_, child)| &self.text[child.key.start..child.value.end]);
+            format!("{{{}}}", members.collect::<Vec<_>>().join(","))
         })
     }
 
@@ -170,6 +187,12 @@ pub(super) fn steps(pointer: &str) -> Option<impl Iterator<Item = Cow<'_, str>>>
             false => Cow::Borrowed(step),
         })
     })
+}
+
+/// A step as a position in an array. Each has one spelling: no `+`, and no leading zero.
+pub(super) fn index(step: &str) -> Option<isize> {
+    let is_plain = step == "0" || !step.trim_start_matches('-').starts_with(['0', '+']);
+    step.parse().ok().filter(|_| is_plain)
 }
 
 /// Checks the container that fills `range`, and finds its children.

@@ -133,10 +133,10 @@ pub fn write_event(out: &mut Vec<u8>, event: Option<&str>, pieces: &[&str]) {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
-    fn frames(mut framer: Framer, pieces: &[&[u8]]) -> Vec<String> {
+    pub fn frames(mut framer: Framer, pieces: &[&[u8]]) -> Vec<String> {
         let mut found = Vec::new();
         for piece in pieces.iter().map(Some).chain([None]) {
             match piece {

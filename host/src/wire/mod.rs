@@ -2,6 +2,8 @@
 
 mod document;
 mod framing;
+#[cfg(test)]
+mod properties;
 mod splice;
 mod strings;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::de::IgnoredAny;
 
-use super::document::steps;
+use super::document::{index, steps};
 use super::{Document, Node, unescape};
 
 /// Deeper than any document, so that a long pointer cannot exhaust the stack.
@@ -69,9 +69,17 @@ fn write(container: Node, changes: &Changes, out: &mut String) -> Result<(), Str
             out.extend([key, ":"]);
         }
     };
+    // Of repeated members only the last counts, and the earlier ones may have any other shape.
+    let mut entered = BTreeMap::new();
     for (position, (key, value)) in container.entries().enumerate() {
         let step = unescape(key).unwrap_or_else(|| position.to_string().into());
         let change = changes.get(&*step);
+        if matches!(change, Some(Change::Within(_))) && container.is_object() {
+            let last = *entered.entry(step).or_insert_with_key(|step| container.get(step));
+            if last.is_some_and(|last| !std::ptr::eq(last.raw(), value.raw())) {
+                continue;
+            }
+        }
         if !matches!(change, Some(Change::Replace(None))) {
             begin_child(out, key);
         }
@@ -83,7 +91,7 @@ fn write(container: Node, changes: &Changes, out: &mut String) -> Result<(), Str
     }
     for (step, change) in changes {
         let exists = match container.is_array() {
-            true => step.parse().is_ok_and(|position: usize| Some(position) < container.count()),
+            true => index(step).is_some_and(|index| index >= 0 && container.at(index).is_some()),
             false => container.get(step).is_some(),
         };
         match change {
