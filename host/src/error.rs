@@ -29,6 +29,8 @@ pub enum Kind {
     Unavailable,
     /// The upstream fell silent.
     Timeout,
+    /// The gateway itself has run out of descriptors or memory for a connection.
+    Overloaded,
 }
 
 impl Kind {
@@ -48,6 +50,7 @@ impl Kind {
             Self::Throttled => "rate_limited",
             Self::Unavailable => "unavailable",
             Self::Timeout => "timeout",
+            Self::Overloaded => "gateway_overloaded",
         }
     }
 }
@@ -87,6 +90,7 @@ impl Error {
             Kind::Denied | Kind::Unavailable => StatusCode::BAD_GATEWAY,
             Kind::Throttled => StatusCode::TOO_MANY_REQUESTS,
             Kind::Timeout => StatusCode::GATEWAY_TIMEOUT,
+            Kind::Overloaded => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self(Box::new(Details {
             kind,

@@ -60,7 +60,10 @@ async fn probe(index: usize, model: &Model) -> Option<Problem> {
     let is_plain = model.target.speaks(Api::Http.name());
     let method = if is_plain { Method::HEAD } else { Method::POST };
     match model.probe(method, path, PROBE_TIMEOUT).await {
-        Err(cause) => Some(problem("endpoint", format!("`{name}` is unreachable: {cause}"))),
+        Err(error) => {
+            let cause = error.cause.as_deref().unwrap_or_default();
+            Some(problem("endpoint", format!("`{name}` is unreachable: {cause}")))
+        }
         Ok(StatusCode::UNAUTHORIZED) => Some(
             problem("api_key", format!("`{name}` answers 401 Unauthorized"))
                 .help("check its `api_key`"),

@@ -16,6 +16,7 @@ use crate::error::{Error, Result};
 use crate::intent::{Intents, Syllabus};
 use crate::keys::Keys;
 use crate::plugin::{Adapter, Catalog, Dialect, Engine, Signatures};
+use crate::request::room::Room;
 use crate::request::{Request, Surroundings};
 use crate::routing::{Routing, Targets};
 use crate::store::{Cache, Ledger, Limits, Redis, Sessions};
@@ -47,6 +48,7 @@ pub struct Snapshot {
     pub keys: Keys,
     pub cache: Option<Arc<Cache>>,
     pub sessions: Sessions,
+    pub body_room: Arc<Room>,
     pub trusted_proxies: Vec<IpNet>,
     dialects: BTreeMap<&'static str, Dialect>,
     pub catalog: Catalog,
@@ -119,6 +121,7 @@ impl Snapshot {
             keys,
             cache,
             sessions,
+            body_room: previous.map(|previous| previous.body_room.clone()).unwrap_or_default(),
             trusted_proxies,
             dialects,
             catalog,

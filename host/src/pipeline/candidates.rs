@@ -263,7 +263,7 @@ impl Candidate<'_> {
     pub fn failed(&mut self, error: Error) {
         let retry = &self.model.config.retry;
         let is_transient = match error.kind {
-            Kind::Throttled | Kind::Unavailable => true,
+            Kind::Throttled | Kind::Unavailable | Kind::Overloaded => true,
             Kind::Timeout => retry.on_timeout,
             _ => false,
         };

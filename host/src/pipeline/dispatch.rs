@@ -69,7 +69,9 @@ pub async fn dispatch(job: &Arc<Job>) -> Result<Answer> {
         match error.kind {
             Kind::Refused | Kind::Overflow => return Err(error),
             // A fallback would hide these from the operator for good.
-            Kind::Plugin | Kind::Denied => tracing::warn!(id, model, kind, cause, "attempt failed"),
+            Kind::Plugin | Kind::Denied | Kind::Overloaded => {
+                tracing::warn!(id, model, kind, cause, "attempt failed")
+            }
             _ => tracing::debug!(id, model, kind, cause, "attempt failed"),
         }
         candidates.all[position].failed(error);

@@ -16,13 +16,18 @@ use super::reply::Collected;
 use crate::api::Api;
 use crate::error::{Error, Result};
 use crate::gateway::Snapshot;
-use crate::request::Request;
-use crate::wire::{Document, Node};
+use crate::request::room::{FREE_BYTES, Share};
+use crate::request::{OUTPUT_LIMITS, Request};
+use crate::wire::{Document, Node, unescape};
 
 /// How long the rest of a refused request's body is read.
 const LINGER: Duration = Duration::from_secs(5);
 /// Checking more than this would keep the worker's other requests waiting a millisecond.
 const LARGE_BODY_BYTES: usize = 1 << 20;
+/// Room is found for this much of a decompressed body at a time.
+const DECOMPRESSION_STEP: u64 = 256 << 10;
+/// With the output limits, the members that the host acts on.
+const DECISIVE_FIELDS: [&str; 3] = ["model", "stream", "stream_options"];
 
 /// A request's body. If it is dropped unread, the rest is discarded for a while: closing a
 /// socket with unread data resets it, and a client that is still sending never sees our error.
@@ -41,7 +46,11 @@ impl Unread {
         Self { arriving: None, given: body }
     }
 
-    async fn read(mut self, limit: usize, silence: Duration) -> Result<Bytes> {
+    /// A large body gets a `share` of the room that all of them have.
+    async fn read(mut self, snapshot: &Snapshot, share: &mut Option<Share>) -> Result<Bytes> {
+        let server = &snapshot.config.server;
+        let (limit, silence) =
+            (server.max_body_bytes, Duration::from_millis(server.read_timeout_ms));
         let Some(body) = &mut self.arriving else {
             return (self.given.len() <= limit)
                 .then(|| self.given.clone())
@@ -53,7 +62,12 @@ impl Unread {
         }
         let mut collected = Collected::new(announced);
         while !body.is_end_stream() {
-            let Ok(frame) = timeout(silence, body.frame()).await else {
+            let arriving = timeout(silence, body.frame());
+            let arrived = match share {
+                Some(share) => Box::pin(share.unless_evicted(arriving)).await?,
+                None => arriving.await,
+            };
+            let Ok(frame) = arrived else {
                 self.arriving = None;
                 return Err(Error::refused(
                     StatusCode::REQUEST_TIMEOUT,
@@ -64,8 +78,12 @@ impl Unread {
             let Some(frame) = frame.transpose().map_err(|_| malformed("was cut off"))? else {
                 break;
             };
-            if collected.push(frame.into_data().unwrap_or_default()) > limit {
-                return Err(too_large(limit));
+            match collected.push(frame.into_data().unwrap_or_default()) {
+                length if length > limit => return Err(too_large(limit)),
+                length if length > FREE_BYTES => {
+                    share.get_or_insert_with(|| enter_room(snapshot)).resize(length)?
+                }
+                _ => {}
             }
         }
         self.arriving = None;
@@ -92,13 +110,17 @@ pub async fn receive(
 ) -> Result<Arc<Request>> {
     let (api, limit) = (Api::of(head.uri.path()), snapshot.config.server.max_body_bytes);
     let encoding = encoding(&head.headers)?;
-    let body =
-        body.read(limit, Duration::from_millis(snapshot.config.server.read_timeout_ms)).await?;
+    let mut share = None;
+    let body = body.read(snapshot, &mut share).await?;
+    let share = share.or_else(|| encoding.map(|_| enter_room(snapshot)));
+    share.as_ref().map(Share::arrived).transpose()?;
     let is_heavy = encoding.is_some() || body.len() > LARGE_BODY_BYTES;
     let unpack = move || {
-        let body = encoding
-            .map_or_else(|| Ok(body.clone()), |encoding| decompress(encoding, &body, limit))?;
-        parse(api, &body).map(|json| (body, json))
+        let body = match encoding.zip(share.as_ref()) {
+            Some((encoding, share)) => decompress(encoding, body, limit, share)?,
+            None => body,
+        };
+        parse(api, body, share)
     };
     let (body, json) = match is_heavy {
         true => tokio::task::spawn_blocking(unpack)
@@ -107,6 +129,10 @@ pub async fn receive(
         false => unpack()?,
     };
     Ok(Arc::new(Request::new(head, body, json, caller.key_name(), snapshot.clone())))
+}
+
+fn enter_room(snapshot: &Snapshot) -> Share {
+    snapshot.body_room.enter(snapshot.config.server.max_total_body_bytes)
 }
 
 #[derive(Clone, Copy)]
@@ -128,43 +154,76 @@ fn encoding(headers: &HeaderMap) -> Result<Option<Encoding>> {
     }
 }
 
-fn decompress(encoding: Encoding, body: &[u8], limit: usize) -> Result<Bytes> {
-    let (mut plain, most) = (Vec::new(), limit as u64 + 1);
-    let read = match encoding {
-        Encoding::Gzip => {
-            flate2::read::MultiGzDecoder::new(body).take(most).read_to_end(&mut plain)
-        }
-        Encoding::Zstd => {
-            zstd::Decoder::new(body).and_then(|decoder| decoder.take(most).read_to_end(&mut plain))
-        }
+fn decompress(encoding: Encoding, body: Bytes, limit: usize, share: &Share) -> Result<Bytes> {
+    let broken = |error| malformed(&format!("does not match its Content-Encoding: {error}"));
+    let mut decoder: Box<dyn Read> = match encoding {
+        Encoding::Gzip => Box::new(flate2::read::MultiGzDecoder::new(&body[..])),
+        Encoding::Zstd => Box::new(zstd::Decoder::new(&body[..]).map_err(broken)?),
     };
-    match read {
-        Ok(length) if length > limit => Err(too_large(limit)),
-        Ok(_) => Ok(plain.into()),
-        Err(error) => Err(malformed(&format!("does not match its Content-Encoding: {error}"))),
+    let mut plain = Vec::new();
+    while decoder.by_ref().take(DECOMPRESSION_STEP).read_to_end(&mut plain).map_err(broken)? > 0 {
+        if plain.len() > limit {
+            return Err(too_large(limit));
+        }
+        share.resize(body.len() + plain.len())?;
     }
+    Ok(plain.into())
 }
 
 /// A plain HTTP service may take anything.
-fn parse(api: Api, body: &Bytes) -> Result<Option<Document>> {
-    match Document::parse(body.clone()) {
-        parsed if api == Api::Http => Ok(parsed.ok()),
-        Ok(document) if document.root().is_object() => {
-            check_types(&document).map(|()| Some(document))
-        }
-        Ok(_) => Err(malformed("is not a JSON object")),
-        Err(why) => Err(malformed(&why.0)),
+fn parse(api: Api, body: Bytes, share: Option<Share>) -> Result<(Bytes, Option<Document>)> {
+    let share = share.map(Arc::new);
+    let housed = |body| match &share {
+        Some(share) => share.house(body),
+        None => Ok(body),
+    };
+    let mut body = housed(body)?;
+    let mut parsed = Document::parse(body.clone());
+    if api == Api::Http {
+        return Ok((body, parsed.ok()));
     }
+    // Parsers differ on which of two members counts, and the upstream must read what we read.
+    if let Some(plain) = parsed.as_ref().ok().and_then(Document::without_repeats) {
+        body = housed(plain.into())?;
+        parsed = Document::parse(body.clone());
+    }
+    let document = parsed.map_err(|why| malformed(&why.0))?;
+    if !document.root().is_object() {
+        return Err(malformed("is not a JSON object"));
+    }
+    check_spelling(&document)?;
+    check_types(&document)?;
+    Ok((body, Some(document)))
+}
+
+/// Servers written in Go match names in any case, and would act on a member that we passed over.
+fn check_spelling(document: &Document) -> Result<()> {
+    let is_plain =
+        |name: &str| name.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
+    let names = document.root().entries().filter_map(|(key, _)| unescape(key));
+    for name in names.filter(|name| !is_plain(name)) {
+        // Through upper case, because the long s has no other lower one.
+        let folded = name.to_uppercase().to_lowercase();
+        if DECISIVE_FIELDS.iter().chain(&OUTPUT_LIMITS).any(|field| *field == folded) {
+            return Err(malformed(&format!("has `{name}`, which must be spelt `{folded}`")));
+        }
+    }
+    Ok(())
 }
 
 /// The fields that the host acts on. Taking a mistyped one as absent would route or answer wrongly.
 fn check_types(document: &Document) -> Result<()> {
-    let given = |name| document.get(name).map(Node::raw).filter(|raw| *raw != "null");
+    let given = |name: &str| document.get(name).map(Node::raw).filter(|raw| *raw != "null");
     if given("model").is_some_and(|raw| !raw.starts_with('"')) {
         return Err(malformed("has a `model` that is not a string"));
     }
     if given("stream").is_some_and(|raw| !matches!(raw, "true" | "false")) {
         return Err(malformed("has a `stream` that is neither true nor false"));
+    }
+    // Some servers take `"9999"` for a number, which would get past the clamp.
+    let is_mistyped = |name: &&str| given(name).is_some_and(|raw| raw.parse::<f64>().is_err());
+    if let Some(name) = OUTPUT_LIMITS.into_iter().find(is_mistyped) {
+        return Err(malformed(&format!("has a `{name}` that is not a number")));
     }
     Ok(())
 }

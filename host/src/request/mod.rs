@@ -2,6 +2,7 @@
 
 pub mod estimate;
 mod pivot;
+pub mod room;
 mod search;
 
 use std::borrow::Cow;
@@ -22,6 +23,9 @@ use crate::intent::Verdict;
 use crate::wire::{Document, Node, splice};
 use crate::wit::host::ModelState;
 use crate::wit::translating::Decoded;
+
+/// The names of the output limit, in order of precedence.
+pub const OUTPUT_LIMITS: [&str; 3] = ["max_completion_tokens", "max_output_tokens", "max_tokens"];
 
 /// What answering questions about a request needs of the gateway around it.
 pub trait Surroundings: Send + Sync {
@@ -151,8 +155,7 @@ impl Request {
 
     /// The output limit that the client asked for.
     pub fn max_tokens(&self) -> Option<u32> {
-        let names = ["max_completion_tokens", "max_output_tokens", "max_tokens"];
-        names.iter().find_map(|name| self.field(name)?.as_f64()).map(|limit| limit as u32)
+        OUTPUT_LIMITS.iter().find_map(|name| self.field(name)?.as_f64()).map(|limit| limit as u32)
     }
 
     pub fn classify_with(&self, classify: Classify) {

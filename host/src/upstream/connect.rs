@@ -1,5 +1,6 @@
 //! Opening a connection to an origin: directly or through a proxy, with or without TLS.
 
+use std::os::unix::net::UnixDatagram;
 use std::sync::{Arc, LazyLock};
 
 use http::uri::Scheme;
@@ -9,6 +10,7 @@ use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::legacy::connect::{Connection, HttpConnector};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use rustix::io::Errno;
 use rustls::crypto::aws_lc_rs;
 use rustls::{ClientConfig, RootCertStore};
 use tower_service::Service;
@@ -117,6 +119,17 @@ where
         }
         None => Box::new(connector.call(to.clone()).await.map_err(Into::into)?),
     })
+}
+
+/// Whether a call failed for want of something on this machine, which says nothing of the model.
+pub fn is_local_shortage(error: &(dyn std::error::Error + 'static)) -> bool {
+    let is_shortage = |error: &std::io::Error| {
+        let errno = Errno::from_io_error(error);
+        matches!(errno, Some(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM))
+    };
+    // Resolvers and proxy connectors hide the cause, so a socket is tried as well.
+    anyhow::Chain::new(error).filter_map(|cause| cause.downcast_ref()).any(is_shortage)
+        || UnixDatagram::unbound().is_err_and(|error| is_shortage(&error))
 }
 
 fn is_tls(uri: &Uri) -> bool {

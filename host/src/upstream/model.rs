@@ -8,6 +8,7 @@ use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, Uri, header};
 use regex::Regex;
 
+use super::connect::is_local_shortage;
 use super::{Client, Clients, Live, ReplyBody};
 use crate::config::{
     self, Config, Endpoint, HIDDEN, Problem, SHORTEST_LIKELY_SECRET, Scrubber, Secret,
@@ -189,7 +190,12 @@ impl Model {
         let sent = self
             .within_timeout(upstream.client.send(method, path, headers, body, connect_timeout))
             .await?;
-        sent.map_err(|error| broken("could not be reached", &*error))
+        sent.map_err(|error| match is_local_shortage(&*error) {
+            true => Error::new(Kind::Overloaded, "The gateway is overloaded. Try again shortly.")
+                .with_code("gateway_busy")
+                .with_cause("no descriptor or memory is left for a connection"),
+            false => broken("could not be reached", &*error),
+        })
     }
 
     /// The URL and headers that [`Self::send`] would use. Credentials are marked as sensitive.

@@ -7,16 +7,12 @@ use bytes::Bytes;
 use http::{Method, StatusCode};
 
 use super::Model;
+use crate::error::{Error, Kind, Result};
 use crate::wit::adapting::Call;
 
 impl Model {
-    /// Calls `path` with the model's credentials. The error says why there was no answer.
-    pub async fn probe(
-        &self,
-        method: Method,
-        path: &str,
-        timeout: Duration,
-    ) -> Result<StatusCode, String> {
+    /// Calls `path` with the model's credentials. The error's cause says why there was no answer.
+    pub async fn probe(&self, method: Method, path: &str, timeout: Duration) -> Result<StatusCode> {
         let credential = self.description.credential.clone();
         let call =
             Call { path: path.to_owned(), headers: Vec::new(), credential, dropped: Vec::new() };
@@ -37,10 +33,10 @@ impl Model {
             while self.read(reply.body_mut()).await?.is_some() {}
             Ok(reply.status())
         };
-        let outcome: crate::error::Result<_> = tokio::time::timeout(timeout, probing)
-            .await
-            .map_err(|_| format!("no answer in {} ms", timeout.as_millis()))?;
-        outcome.map_err(|error| error.cause.clone().unwrap_or_default())
+        let silent = |_| {
+            Error::upstream(Kind::Timeout, &format!("gave no answer in {} ms", timeout.as_millis()))
+        };
+        tokio::time::timeout(timeout, probing).await.map_err(silent)?
     }
 }
 
@@ -50,9 +46,12 @@ pub async fn watch_health(model: Arc<Model>) {
     loop {
         let outcome =
             model.probe(Method::GET, &check.path, Duration::from_millis(check.timeout_ms)).await;
-        model.live.probed(outcome.and_then(|status| {
-            status.is_success().then_some(()).ok_or(format!("status {status}"))
-        }));
+        match outcome {
+            Ok(status) if status.is_success() => model.live.probed(Ok(())),
+            Ok(status) => model.live.probed(Err(format!("status {status}"))),
+            Err(error) if error.kind == Kind::Overloaded => {}
+            Err(error) => model.live.probed(Err(error.cause.clone().unwrap_or_default())),
+        }
         tokio::time::sleep(Duration::from_millis(check.interval_ms)).await;
     }
 }

@@ -36,6 +36,9 @@ pub struct Server {
     /// Counted after decompression.
     #[schemars(range(min = 1))]
     pub max_body_bytes: usize,
+    /// For all bodies in memory together, not counting the first MiB of each; then 503.
+    #[schemars(range(min = 1))]
+    pub max_total_body_bytes: usize,
     /// How long requests in flight may take after SIGTERM.
     #[schemars(range(max = YEAR_MS))]
     pub drain_timeout_ms: u64,
@@ -65,6 +68,7 @@ impl Default for Server {
             keep_alive_ms: 15_000,
             max_header_bytes: 32_768,
             max_body_bytes: 64 << 20,
+            max_total_body_bytes: 512 << 20,
             drain_timeout_ms: 30_000,
             trusted_proxies: Vec::new(),
             cors_origins: Vec::new(),
