@@ -19,7 +19,7 @@ export PLUGIN_TARGET_DIR := $(abspath $(TARGET))/components
 PLUGIN_SOURCES = $(shell find wit plugin-sdk host/templates host/src/cli/plugin/new.rs examples/plugins scripts/build-plugins \
 	-name bindings -prune -o -name __pycache__ -prune -o -type f ! -name 'plugin.wasm*' -print)
 
-.PHONY: run test test-console lint bench bench-plugins test-real test-servers test-agents test-encoders test-plugin-memory release wasm-target
+.PHONY: run test test-console lint soak bench bench-plugins test-real test-servers test-agents test-encoders test-plugin-memory release wasm-target
 .PHONY: dist test-dist
 .DELETE_ON_ERROR:
 
@@ -54,6 +54,15 @@ lint: wasm-target $(PYTHON_READY) $(NODE_TOOLS)/installed
 		host/console/shapes.d.ts host/console/main.js
 	NODE_PATH=$(NODE_TOOLS)/node_modules $(NODE_TOOLS)/node_modules/.bin/eslint --config scripts/eslint.config.cjs \
 		host/console tests/browser
+
+# The fault test of `make test`, until both the time and the count are reached.
+SOAK_SECONDS ?= 1200
+SOAK_REQUESTS ?= 1000000
+SOAK_SEED ?= 1
+soak: release
+	scripts/require redis-server
+	SOAK_SECONDS=$(SOAK_SECONDS) SOAK_REQUESTS=$(SOAK_REQUESTS) SOAK_SEED=$(SOAK_SEED) \
+		cargo test --release --locked -p agentrouter-tests --test e2e a_bad_day -- --nocapture
 
 # Options go in ARGS: make bench ARGS=--help
 bench: release

@@ -1,7 +1,11 @@
 //! Connections on both sides: reuse, TLS, HTTP/2 and outbound proxies.
 
+use std::time::Duration;
+
 use agentrouter_tests::*;
 use http::Version;
+use tokio::net::{TcpSocket, TcpStream};
+use tokio::time::timeout;
 
 #[tokio::test]
 async fn upstream_connections_are_reused() {
@@ -14,6 +18,39 @@ async fn upstream_connections_are_reused() {
     }
     // A connection may still be on its way back to the pool when the next request comes.
     assert!(mock.connections() <= 4, "{} connections for 40 requests", mock.connections());
+}
+
+#[tokio::test]
+async fn a_kept_connection_that_the_upstream_closes_costs_the_client_nothing() {
+    let unforgiving =
+        "retry.attempts = 0\ncircuit_breaker.failure_threshold = 1\n[server]\nworkers = 1";
+    let Failover { gateway, main, .. } = Failover::start("openai", unforgiving).await;
+    for _ in 0..3 {
+        assert_eq!(gateway.chat("main", "Hi").send().await.served_by(), "main");
+        main.once(Turn::default().at(Point::Head, Fault::Cut));
+    }
+    assert_eq!((main.count(), main.connections()), (5, 3));
+}
+
+#[tokio::test]
+async fn connecting_ends_at_its_own_timeout() {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let (addr, _listener) = (socket.local_addr().unwrap(), socket.listen(1).unwrap());
+    // Once the backlog is full, a connection is neither accepted nor refused.
+    let mut backlog = Vec::new();
+    while let Ok(waiting) = timeout(Duration::from_millis(300), TcpStream::connect(addr)).await {
+        backlog.push(waiting.unwrap());
+        assert!(backlog.len() < 100, "the backlog does not fill");
+    }
+    let model = model_block("m", "openai", &format!("http://{addr}"));
+    let gateway = Gateway::start(&(model + "connect_timeout_ms = 100")).await;
+
+    // Its three tries would take fifteen seconds by default.
+    let reply = timeout(Duration::from_secs(4), gateway.chat("m", "Hi").send()).await;
+
+    reply.unwrap().error(502);
+    gateway.logged("connecting timed out").await;
 }
 
 #[tokio::test]
@@ -82,19 +119,24 @@ async fn clients_may_speak_either_version_with_or_without_tls() {
 
 #[tokio::test]
 async fn a_models_proxy_carries_its_calls_and_gets_its_own_password() {
-    for transport in [Transport::Plain, Transport::Tls, Transport::Http2] {
+    let transports = [Transport::Plain, Transport::Tls, Transport::Http2];
+    let schemes = ["http", "https", "socks5"].into_iter();
+    for (scheme, transport) in schemes.flat_map(|scheme| transports.map(|one| (scheme, one))) {
         let mock = Mock::start_over(transport).await;
-        let proxy = Proxy::to(&mock).await;
-        let config = mock.model("m", "openai") + &format!("proxy = 'http://ann:pw@{}'", proxy.addr);
+        let proxy = Proxy::speaking(scheme, &mock).await;
+        let config =
+            mock.model("m", "openai") + &format!("proxy = '{scheme}://ann:pw@{}'", proxy.addr);
         let gateway = Setup::new(&config).trusting_mocks().start().await;
 
         gateway.chat_stream("m", "Hi").send().await.answer();
 
+        let password = if scheme == "socks5" { "ann:pw" } else { "Basic YW5uOnB3" };
         let start = match transport {
+            _ if scheme == "socks5" => mock.addr.to_string(),
             Transport::Plain => format!("POST {}/v1/chat/completions ", mock.url),
             _ => format!("CONNECT {} ", mock.addr),
         };
-        assert_mentions(&proxy.heads().concat(), &[&start, "Basic YW5uOnB3"]);
+        assert_mentions(&proxy.heads().concat(), &[&start, password]);
         let leaked = mock.last().header("proxy-authorization").is_some();
         assert!(!leaked || transport == Transport::Plain, "the upstream got the proxy's password");
     }

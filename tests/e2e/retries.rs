@@ -127,6 +127,19 @@ async fn a_wait_too_long_to_sit_out_is_passed_on_to_every_client() {
 }
 
 #[tokio::test]
+async fn retry_after_may_be_a_date() {
+    let (mock, gateway) = alone("retry.backoff_ms = 60000").await;
+    mock.once(Turn::error(429).header("retry-after", "Sun, 06 Nov 1994 08:49:37 GMT"));
+    gateway.chat("m", "Hi").send().await.answer();
+
+    mock.once(Turn::error(429).header("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT"));
+    let reply = gateway.chat("m", "Hi").send().await;
+    reply.error(429);
+    assert!(reply.retry_after() > 300, "{reply:?}");
+    assert_eq!(mock.count(), 3);
+}
+
+#[tokio::test]
 async fn a_timeout_moves_on_to_the_fallback() {
     let failover = Failover::start("openai", "timeout_ms = 200").await;
     for point in [Point::Head, Point::BeforeOutput] {

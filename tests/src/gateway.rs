@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
@@ -180,9 +180,27 @@ impl Gateway {
     }
 
     pub fn resident_bytes(&self) -> u64 {
-        let statm = fs::read_to_string(format!("/proc/{}/statm", self.process.id().unwrap()));
+        let statm = fs::read_to_string(self.in_proc("statm"));
         let pages: u64 = statm.unwrap().split(' ').nth(1).unwrap().parse().unwrap();
         pages * rustix::param::page_size() as u64
+    }
+
+    pub fn descriptors(&self) -> u64 {
+        fs::read_dir(self.in_proc("fd")).unwrap().count() as u64
+    }
+
+    /// Each plugin instance adds several.
+    pub fn memory_mappings(&self) -> u64 {
+        read_lossy(&self.in_proc("maps")).lines().count() as u64
+    }
+
+    pub fn limit_descriptors(&self, most: u64) {
+        let limit = Rlimit { current: Some(most), maximum: Some(most) };
+        prlimit(Some(pid(&self.process)), Resource::Nofile, limit).unwrap();
+    }
+
+    fn in_proc(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.process.id().unwrap()).into()
     }
 }
 
@@ -205,8 +223,11 @@ impl Drop for Setup {
 }
 
 pub(crate) fn send_signal(process: &Child, signal: Signal) {
-    let id = process.id().expect("the process has ended");
-    kill_process(Pid::from_raw(id as i32).unwrap(), signal).unwrap();
+    kill_process(pid(process), signal).unwrap();
+}
+
+fn pid(process: &Child) -> Pid {
+    Pid::from_raw(process.id().expect("the process has ended") as i32).unwrap()
 }
 
 fn read_lossy(path: &Path) -> String {

@@ -3,10 +3,13 @@
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
-use tokio::io::{self, AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{
+    self, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader,
+};
 use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
 
-use crate::Mock;
+use crate::{CERTIFICATE, Mock};
 
 /// Serves `CONNECT` and plain requests for as long as the test runs.
 pub struct Proxy {
@@ -16,12 +19,25 @@ pub struct Proxy {
 
 impl Proxy {
     pub async fn to(mock: &Mock) -> Self {
+        Self::speaking("http", mock).await
+    }
+
+    /// `scheme` is `http`, `https` or, with a password, `socks5`.
+    pub async fn speaking(scheme: &'static str, mock: &Mock) -> Self {
+        let tls = TlsAcceptor::from(Arc::new(CERTIFICATE.server_config("http/1.1")));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let proxy = Self { addr: listener.local_addr().unwrap(), heads: Arc::default() };
         let (upstream, heads) = (mock.addr, proxy.heads.clone());
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
-                tokio::spawn(forward(socket, upstream, heads.clone()));
+                let (tls, heads) = (tls.clone(), heads.clone());
+                tokio::spawn(async move {
+                    match scheme {
+                        "https" => forward(tls.accept(socket).await?, upstream, heads).await,
+                        "socks5" => forward_socks(socket, upstream, heads).await,
+                        _ => forward(socket, upstream, heads).await,
+                    }
+                });
             }
         });
         proxy
@@ -38,7 +54,7 @@ impl Proxy {
 }
 
 async fn forward(
-    socket: TcpStream,
+    socket: impl AsyncRead + AsyncWrite + Unpin,
     upstream: SocketAddr,
     heads: Arc<Mutex<Vec<String>>>,
 ) -> io::Result<(u64, u64)> {
@@ -52,4 +68,33 @@ async fn forward(
         upstream.write_all(head.as_bytes()).await?;
     }
     io::copy_bidirectional(&mut socket, &mut upstream).await
+}
+
+/// Notes the connection as `SOCKS user:password address`.
+async fn forward_socks(
+    mut socket: TcpStream,
+    upstream: SocketAddr,
+    heads: Arc<Mutex<Vec<String>>>,
+) -> io::Result<(u64, u64)> {
+    const BY_PASSWORD: u8 = 2;
+    const CONNECT_TO_IPV4: u32 = 0x0501_0001;
+    assert_eq!(socket.read_u8().await?, 5);
+    assert!(read_counted(&mut socket).await?.as_bytes().contains(&BY_PASSWORD));
+    socket.write_all(&[5, BY_PASSWORD]).await?;
+    assert_eq!(socket.read_u8().await?, 1);
+    let (user, password) = (read_counted(&mut socket).await?, read_counted(&mut socket).await?);
+    socket.write_all(&[1, 0]).await?;
+    assert_eq!(socket.read_u32().await?, CONNECT_TO_IPV4);
+    let asked =
+        SocketAddr::from((socket.read_u32().await?.to_be_bytes(), socket.read_u16().await?));
+    heads.lock().unwrap().push(format!("SOCKS {user}:{password} {asked}"));
+    let mut upstream = TcpStream::connect(upstream).await?;
+    socket.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).await?;
+    io::copy_bidirectional(&mut socket, &mut upstream).await
+}
+
+async fn read_counted(socket: &mut TcpStream) -> io::Result<String> {
+    let (length, mut text) = (socket.read_u8().await?, String::new());
+    socket.take(length.into()).read_to_string(&mut text).await?;
+    Ok(text)
 }

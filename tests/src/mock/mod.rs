@@ -151,6 +151,11 @@ impl Mock {
         self.shared.lock().received.len()
     }
 
+    /// Empties the record of requests, which a long run must not let grow.
+    pub fn forget_requests(&self) {
+        self.shared.lock().received.clear();
+    }
+
     pub fn probes(&self) -> usize {
         self.shared.lock().probes
     }

@@ -27,6 +27,8 @@ enum Step {
 /// A reply in flight. Dropped with steps left, it was cancelled.
 struct Playback {
     steps: VecDeque<Step>,
+    /// What it adds to the concurrency.
+    weight: usize,
     shared: Shared,
 }
 
@@ -64,7 +66,8 @@ pub(super) async fn play(
     for (name, value) in &turn.headers {
         headers.insert(http::HeaderName::try_from(name).unwrap(), value.try_into().unwrap());
     }
-    let mut playback = Playback::new(steps(&turn, &frames, provider), shared);
+    let mut playback =
+        Playback::new(steps(&turn, &frames, provider), (!turn.uncounted).into(), shared);
     playback.advance().await.transpose()?;
     let body = futures_util::stream::unfold(playback, async |mut playback| {
         let bytes = playback.advance().await?;
@@ -149,12 +152,12 @@ impl Plan<'_> {
 }
 
 impl Playback {
-    fn new(steps: VecDeque<Step>, shared: Shared) -> Self {
+    fn new(steps: VecDeque<Step>, weight: usize, shared: Shared) -> Self {
         let mut state = shared.lock();
-        state.in_flight += usize::from(!steps.is_empty());
+        state.in_flight += weight * usize::from(!steps.is_empty());
         state.peak = state.peak.max(state.in_flight);
         drop(state);
-        Self { steps, shared }
+        Self { steps, weight, shared }
     }
 
     /// Plays up to the head or the next write.
@@ -168,7 +171,7 @@ impl Playback {
             let step = self.steps.pop_front()?;
             let mut state = self.shared.lock();
             // Counted before the last bytes leave, since the caller may act on them at once.
-            state.in_flight -= usize::from(self.steps.is_empty());
+            state.in_flight -= self.weight * usize::from(self.steps.is_empty());
             match step {
                 Step::Head => return Some(Ok(Bytes::new())),
                 Step::Write(bytes) => {
@@ -186,7 +189,7 @@ impl Drop for Playback {
     fn drop(&mut self) {
         if !self.steps.is_empty() {
             let mut state = self.shared.lock();
-            state.in_flight -= 1;
+            state.in_flight -= self.weight;
             state.cancelled += 1;
         }
     }

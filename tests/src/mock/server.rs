@@ -24,6 +24,7 @@ pub(super) async fn serve(listener: TcpListener, transport: Transport, shared: S
     let acceptor = TlsAcceptor::from(Arc::new(CERTIFICATE.server_config(protocol)));
     let mut connections = JoinSet::new();
     while let Ok((socket, _)) = listener.accept().await {
+        while connections.try_join_next().is_some() {}
         socket.set_nodelay(true).ok();
         shared.lock().connections += 1;
         let (shared, acceptor) = (shared.clone(), acceptor.clone());

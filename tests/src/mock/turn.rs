@@ -18,6 +18,7 @@ pub struct Turn {
     pub(super) body: Option<String>,
     pub(super) headers: Vec<(String, String)>,
     pub(super) interleaved: bool,
+    pub(super) uncounted: bool,
     pub(super) line_ending: Option<String>,
     pub(super) splits: Vec<usize>,
     pub(super) faults: Vec<(Point, Fault)>,
@@ -75,6 +76,7 @@ impl Default for Turn {
             body: None,
             headers: Vec::new(),
             interleaved: false,
+            uncounted: false,
             line_ending: None,
             splits: Vec::new(),
             faults: Vec::new(),
@@ -141,6 +143,11 @@ impl Turn {
     /// Mixes the pieces of parallel calls, where the provider's format can.
     pub fn interleaved(self) -> Self {
         Self { interleaved: true, ..self }
+    }
+
+    /// Leaves it out of the peak concurrency. A mock learns late that its caller has hung up.
+    pub fn uncounted(self) -> Self {
+        Self { uncounted: true, ..self }
     }
 
     pub fn header(mut self, name: &str, value: &str) -> Self {
