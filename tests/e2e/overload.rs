@@ -74,9 +74,9 @@ async fn idle_and_slow_clients_hold_up_nobody_and_are_dropped() {
 
 #[tokio::test]
 async fn many_maximal_bodies_share_one_budget_that_small_ones_ignore() {
-    let (mock, size) = (Mock::start().await, 4 * MB);
+    let (mock, size) = (Mock::start().await, 8 * MB);
     let limits =
-        format!("server = {{ max_body_bytes = {size}, max_total_body_bytes = {} }}", 9 * MB);
+        format!("server = {{ max_body_bytes = {size}, max_total_body_bytes = {} }}", 21 * MB);
     let gateway = Gateway::start(&(limits + &mock.model("m", "openai") + &echo_block("e"))).await;
     let plain = gateway.post_bytes(Api::Chat.path(), body_of(size));
     let packed = plain.clone().body(zstd::encode_all(body_of(size).as_bytes(), 1).unwrap());
@@ -88,8 +88,10 @@ async fn many_maximal_bodies_share_one_budget_that_small_ones_ignore() {
         eventually("all to be held or refused", async || finished(&calls) + mock.count() == 60)
             .await;
 
-        // Less than holding them all would take.
-        assert!(megabytes(&gateway) < resident + 220, "{resident} {}", megabytes(&gateway));
+        // Holding them all would take 480.
+        let grown = megabytes(&gateway).saturating_sub(resident);
+        println!("grew by {grown} MB");
+        assert!(grown < 400);
         gateway.chat("e", "Hi").send().await.answer();
         gate.open();
         assert!((2..=3).contains(&served(calls, "gateway_busy").await));

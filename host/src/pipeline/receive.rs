@@ -1,7 +1,8 @@
 //! Reading the body, within its limits, and checking its JSON.
 
 use std::io::Read;
-use std::sync::Arc;
+use std::num::NonZero;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -9,6 +10,7 @@ use http::request::Parts;
 use http::{HeaderMap, StatusCode, header};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::authenticate::Caller;
@@ -123,12 +125,25 @@ pub async fn receive(
         parse(api, body, share)
     };
     let (body, json) = match is_heavy {
-        true => tokio::task::spawn_blocking(unpack)
-            .await
-            .map_err(|_| malformed("could not be read"))??,
+        true => Box::pin(off_the_worker(unpack)).await?,
         false => unpack()?,
     };
     Ok(Arc::new(Request::new(head, body, json, caller.key_name(), snapshot.clone())))
+}
+
+/// A few at a time, because each thread and each decoder takes megabytes that no share counts.
+async fn off_the_worker<T: Send + 'static>(
+    unpack: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    static TURNS: LazyLock<Semaphore> = LazyLock::new(|| {
+        Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get).clamp(2, 8))
+    });
+    let turn = TURNS.acquire().await;
+    let unpacking = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        unpack()
+    });
+    unpacking.await.map_err(|_| malformed("could not be read"))?
 }
 
 fn enter_room(snapshot: &Snapshot) -> Share {
