@@ -1,7 +1,7 @@
 //! A JSON body that is checked once and then read as slices, without building a tree.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 use sonic_rs::FastStr;
 
-use super::{range_in, string_literals, unescape};
+use super::scan::{Child, children};
+use super::{range_in, unescape};
 
-const MAX_DEPTH: usize = 256;
 const WHITESPACE: [char; 4] = [' ', '\t', '\n', '\r'];
 
 /// Why a body is not a usable JSON document, in words that follow "the body".
@@ -25,14 +25,7 @@ pub struct Document {
     root: Range<usize>,
     top: Arc<[Child]>,
     /// The children of the nested containers visited so far, by where each starts.
-    nested: Mutex<HashMap<usize, Arc<[Child]>>>,
-}
-
-#[derive(Clone)]
-struct Child {
-    /// The quoted key; empty for an element of an array.
-    key: Range<usize>,
-    value: Range<usize>,
+    nested: Mutex<BTreeMap<usize, Arc<[Child]>>>,
 }
 
 /// A value in a [`Document`].
@@ -47,10 +40,7 @@ impl Document {
         let text = FastStr::from_bytes(body).map_err(|_| Malformed("is not UTF-8".to_owned()))?;
         let root = text.trim_start_matches('\u{feff}').trim_matches(WHITESPACE);
         let root = range_in(&text, root);
-        let top = children(&text, root.clone())?;
-        if nests_too_deep(&text) {
-            return Err(Malformed(format!("nests deeper than {MAX_DEPTH} levels")));
-        }
+        let top = children(&text, root.clone())?.into();
         Ok(Self { text, root, top, nested: Mutex::default() })
     }
 
@@ -89,8 +79,11 @@ impl Document {
 
     /// Of repeated members the last counts, as in most JSON parsers.
     fn member(&self, members: &[Child], key: &str) -> Option<Node<'_>> {
-        let named = |child: &&Child| {
-            unescape(&self.text[child.key.clone()]).is_some_and(|name| name == key)
+        let named = |child: &&Child| match &self.text[child.key.clone()] {
+            // Escapes only make a name's spelling longer.
+            spelt if spelt.len() < key.len() + 2 => false,
+            spelt if spelt.bytes().all(|byte| byte != b'\\') => spelt[1..spelt.len() - 1] == *key,
+            spelt => unescape(spelt).is_some_and(|name| name == key),
         };
         members.iter().rev().find(named).map(|child| self.node(child))
     }
@@ -172,7 +165,7 @@ impl<'a> Node<'a> {
         if let Some(known) = nested.get(&range.start) {
             return Some(known.clone());
         }
-        let found = children(text, range.clone()).ok()?;
+        let found: Arc<[Child]> = children(text, range.clone()).ok()?.into();
         nested.insert(range.start, found.clone());
         Some(found)
     }
@@ -193,58 +186,6 @@ pub(super) fn steps(pointer: &str) -> Option<impl Iterator<Item = Cow<'_, str>>>
 pub(super) fn index(step: &str) -> Option<isize> {
     let is_plain = step == "0" || !step.trim_start_matches('-').starts_with(['0', '+']);
     step.parse().ok().filter(|_| is_plain)
-}
-
-/// Checks the container that fills `range`, and finds its children.
-fn children(text: &str, range: Range<usize>) -> Result<Arc<[Child]>, Malformed> {
-    let container = &text[range.clone()];
-    let mut found = Vec::with_capacity(8);
-    let mut position = range.start + 1;
-    let mut add = |value: sonic_rs::Result<sonic_rs::LazyValue>| {
-        let value = range_in(text, value.map_err(syntax_error)?.as_raw_str());
-        let is_separator = |c: char| c == ',' || c == ':' || WHITESPACE.contains(&c);
-        let key = range_in(text, text[position..value.start].trim_matches(is_separator));
-        position = value.end;
-        found.push(Child { key, value });
-        Ok(())
-    };
-    match container.as_bytes().first() {
-        Some(b'{') => sonic_rs::to_object_iter(container)
-            .try_for_each(|entry| add(entry.map(|(_, value)| value)))?,
-        Some(b'[') => sonic_rs::to_array_iter(container).try_for_each(add)?,
-        _ => return Err(Malformed("is not a JSON object".to_owned())),
-    }
-    // The iterators stop at the closing bracket and do not look past it.
-    if text[position..range.end].trim_start_matches(WHITESPACE).len() != 1 {
-        return Err(Malformed("has more text after its JSON".to_owned()));
-    }
-    Ok(found.into())
-}
-
-/// The parser's message goes on to quote the body.
-fn syntax_error(error: sonic_rs::Error) -> Malformed {
-    let message = error.to_string();
-    Malformed(format!("is not valid JSON: {}", message.lines().next().unwrap_or_default()))
-}
-
-fn nests_too_deep(json: &str) -> bool {
-    let bytes = json.as_bytes();
-    if memchr::memchr2_iter(b'[', b'{', bytes).nth(MAX_DEPTH).is_none() {
-        return false;
-    }
-    let (mut depth, mut position) = (0, 0);
-    let end = std::iter::once(bytes.len()..bytes.len());
-    string_literals(json).chain(end).any(|string| {
-        let between = &bytes[std::mem::replace(&mut position, string.end)..string.start];
-        between.iter().any(|byte| {
-            match byte {
-                b'[' | b'{' => depth += 1,
-                b']' | b'}' => depth -= 1,
-                _ => {}
-            }
-            depth > MAX_DEPTH
-        })
-    })
 }
 
 #[cfg(test)]

@@ -4,6 +4,9 @@ mod document;
 mod framing;
 #[cfg(test)]
 mod properties;
+#[path = "../../sdk/src/json/quotes.rs"]
+mod quotes;
+mod scan;
 mod splice;
 mod strings;
 

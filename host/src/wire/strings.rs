@@ -5,13 +5,16 @@ use std::ops::Range;
 
 use serde::Deserialize;
 
+use super::quotes::string_end;
+
 /// Where each string is, keys too, with its quotes.
 pub fn string_literals(json: &str) -> impl Iterator<Item = Range<usize>> {
-    let bytes = json.as_bytes();
-    let unescaped =
-        |quote: &usize| bytes[..*quote].iter().rev().take_while(|b| **b == b'\\').count() % 2 == 0;
-    let mut quotes = memchr::memchr_iter(b'"', bytes).filter(unescaped);
-    std::iter::from_fn(move || Some(quotes.next()?..quotes.next()? + 1))
+    let (bytes, mut position) = (json.as_bytes(), 0);
+    std::iter::from_fn(move || {
+        let start = position + memchr::memchr(b'"', &bytes[position..])?;
+        position = string_end(bytes, start, |_| true)?;
+        Some(start..position)
+    })
 }
 
 /// The characters of a string literal. Half of a surrogate pair becomes U+FFFD.

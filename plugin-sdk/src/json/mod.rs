@@ -2,6 +2,9 @@
 
 mod fields;
 mod progress;
+#[doc(hidden)]
+pub mod quotes;
+mod reader;
 mod text;
 mod tree;
 
@@ -10,6 +13,7 @@ pub use serde_json::value::RawValue;
 
 pub use fields::Fields;
 pub(crate) use progress::Progress;
+pub use reader::read;
 pub use text::{Text, TextOr};
 pub use tree::Json;
 
@@ -17,7 +21,7 @@ use crate::Failure;
 
 /// Parses part of a client's request; `what` names it in the error.
 pub fn from_client<'a, T: Deserialize<'a>>(what: &str, json: &'a str) -> Result<T, Failure> {
-    serde_json::from_str(json).map_err(|error| Failure {
+    read(json).map_err(|error| Failure {
         param: Some(what.to_owned()),
         ..Failure::invalid(format!("`{what}` is not valid: {}", without_position(&error)))
     })

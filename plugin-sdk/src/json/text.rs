@@ -76,7 +76,7 @@ impl<'de: 'a, 'a, T: Deserialize<'de>> Deserialize<'de> for TextOr<'a, T> {
         if raw.get().starts_with('"') {
             return Ok(Self::Text(Text(Cow::Borrowed(raw))));
         }
-        serde_json::from_str(raw.get())
+        super::read(raw.get())
             .map(Self::Other)
             .map_err(|error| D::Error::custom(super::without_position(&error)))
     }
