@@ -6,6 +6,7 @@ mod admin;
 mod api;
 pub mod cli;
 pub mod config;
+mod deadline;
 mod error;
 mod gateway;
 mod intent;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use regex::{Regex, RegexBuilder};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
+use crate::json::RawValue;
 use crate::{Level, ModelState};
 
 /// Writes a line to the gateway's log; in a native test, to standard error.

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
 use super::Api;
 use crate::request::estimate;
+use crate::wire::RawValue;
 use crate::wit::types::Usage;
 
 /// What one event, or one whole reply, holds.

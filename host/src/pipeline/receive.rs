@@ -16,6 +16,7 @@ use tokio::time::timeout;
 use super::authenticate::Caller;
 use super::reply::Collected;
 use crate::api::Api;
+use crate::deadline::within;
 use crate::error::{Error, Result};
 use crate::gateway::Snapshot;
 use crate::request::room::{FREE_BYTES, Share};
@@ -64,12 +65,12 @@ impl Unread {
         }
         let mut collected = Collected::new(announced);
         while !body.is_end_stream() {
-            let arriving = timeout(silence, body.frame());
+            let arriving = within(silence, body.frame());
             let arrived = match share {
                 Some(share) => Box::pin(share.unless_evicted(arriving)).await?,
                 None => arriving.await,
             };
-            let Ok(frame) = arrived else {
+            let Some(frame) = arrived else {
                 self.arriving = None;
                 return Err(Error::refused(
                     StatusCode::REQUEST_TIMEOUT,

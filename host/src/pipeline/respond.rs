@@ -10,11 +10,11 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use http_body_util::{Either, Full, StreamBody};
 use hyper::body::Frame;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use tokio::time::timeout;
 
 use super::exchange::{Exchange, Job, unix_seconds};
 use super::reply::{Answer, Pieces};
 use crate::api::{Outlet, error_body};
+use crate::deadline::within;
 use crate::error::{Error, Kind, Result};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -42,11 +42,11 @@ where
         if !job.request.streamed() {
             break answering.await?;
         }
-        match timeout(keep_alive_interval(&job.exchange), &mut answering).await {
-            Ok(answer) => break answer?,
+        match within(keep_alive_interval(&job.exchange), &mut answering).await {
+            Some(answer) => break answer?,
             // While it only waits in a queue, a refusal should still get its own status.
-            Err(_) if !job.exchange.note(|record| record.calling) => {}
-            Err(_) => {
+            None if !job.exchange.note(|record| record.calling) => {}
+            None => {
                 let pieces = stream::once(answering)
                     .and_then(async |answer| into_pieces(answer))
                     .try_flatten();
@@ -87,11 +87,11 @@ fn event_stream(job: &Job, mut pieces: Pieces, is_overdue: bool) -> Response {
             yield outlet.keep_alive();
         }
         loop {
-            match timeout(keep_alive_interval(&exchange), pieces.next()).await {
-                Err(_) => yield outlet.keep_alive(),
-                Ok(Some(Ok(piece))) => yield outlet.pass(piece.events),
-                Ok(None) => break,
-                Ok(Some(Err(error))) => {
+            match within(keep_alive_interval(&exchange), pieces.next()).await {
+                None => yield outlet.keep_alive(),
+                Some(Some(Ok(piece))) => yield outlet.pass(piece.events),
+                Some(None) => break,
+                Some(Some(Err(error))) => {
                     drop(pieces);
                     let event = outlet.fail(&error);
                     exchange.note(|record| record.error = Some(error));
@@ -125,7 +125,7 @@ fn opaque(exchange: Arc<Exchange>, head: http::response::Parts, pieces: Pieces) 
 
 pub fn whole(json: Bytes) -> Response {
     let mut response = Response::new(Either::Left(Full::new(json)));
-    *response.headers_mut() = HeaderMap::with_capacity(8);
+    *response.headers_mut() = HeaderMap::with_capacity(12);
     response
         .headers_mut()
         .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));

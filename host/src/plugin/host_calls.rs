@@ -11,7 +11,7 @@ use super::guest::Guest;
 use super::patterns::SEARCHES_BEFORE_INDEX;
 use crate::error::Kind;
 use crate::intent::Verdict;
-use crate::request::{Pattern, Pivot, Request};
+use crate::request::{Pivot, Request};
 use crate::wire::Node;
 use crate::wit::host::{self, Level, ModelState};
 
@@ -142,9 +142,7 @@ impl host::HostRequest for Guest {
     }
 
     fn body_contains(&mut self, _: RequestHandle, text: String) -> Result<bool> {
-        let request = self.request()?;
-        // Unescaping never lengthens a string.
-        Ok(text.len() <= request.body.len() && request.body_matches(&Pattern::literal(&text)))
+        Ok(self.request()?.body_contains(&text))
     }
 
     async fn body_matches(&mut self, _: RequestHandle, pattern: PatternHandle) -> Result<bool> {

@@ -1,7 +1,7 @@
 //! Reusing instances. Each has a store to itself and serves one caller at a time, because a trap
 //! poisons the whole store.
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
@@ -68,7 +68,7 @@ macro_rules! call {
     ($lease:expr, $scope:expr, $interface:ident().$method:ident($($argument:expr),*)) => {{
         let (exports, store, limit) = $lease.enter($scope);
         let began = std::time::Instant::now();
-        let outcome = limit.bound(exports.$interface().$method(store, $($argument),*)).await;
+        let outcome = limit.bound(std::pin::pin!(exports.$interface().$method(store, $($argument),*))).await;
         $lease.leave(outcome, began.elapsed())
     }};
 }
@@ -106,7 +106,7 @@ impl<W: World> Pool<W> {
             exports.set_up(&mut store, &self.setup).await?;
             Ok(exports)
         };
-        let exports = limit.bound(starting).await?;
+        let exports = limit.bound(pin!(starting)).await?;
         Ok(Box::new(Running { when_new: store.data_mut().footprint(), store, exports, host_wait }))
     }
 
@@ -182,9 +182,8 @@ impl TimeLimit<'_> {
     /// catches both. Nearly every call ends in its first poll and never needs the timer.
     pub async fn bound<T>(
         self,
-        call: impl Future<Output = wasmtime::Result<T>>,
+        mut call: Pin<&mut impl Future<Output = wasmtime::Result<T>>>,
     ) -> wasmtime::Result<T> {
-        let mut call = pin!(call);
         if let Poll::Ready(outcome) = futures_util::poll!(&mut call) {
             return outcome;
         }

@@ -1,6 +1,6 @@
 //! Searching a body so that the result does not depend on how its JSON strings are spelt.
 
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use aho_corasick::AhoCorasick;
 use memchr::memmem::{self, Finder};
@@ -58,8 +58,7 @@ impl Pattern {
     }
 
     fn new(regex: Option<Regex>, needles: Option<Vec<&[u8]>>) -> Self {
-        let is_plain = |byte: &u8| matches!(byte, b' '..=b'~') && !b"\"\\/".contains(byte);
-        let plain = needles.iter().flatten().all(|needle| needle.iter().all(is_plain));
+        let plain = needles.iter().flatten().all(|needle| is_plain(needle));
         let size = |needle: &&[u8]| size_of::<Finder>() + needle.len() * BYTES_PER_INDEXED_BYTE;
         let bytes = size_of::<Self>() + needles.iter().flatten().map(size).sum::<usize>();
         let needles = needles
@@ -74,6 +73,10 @@ impl Pattern {
     fn has_needle(&self, text: &[u8]) -> bool {
         self.needles.iter().flatten().any(|needle| needle.find(text).is_some())
     }
+}
+
+fn is_plain(needle: &[u8]) -> bool {
+    needle.iter().all(|byte| matches!(byte, b' '..=b'~') && !b"\"\\/".contains(byte))
 }
 
 fn compile(source: &str) -> Result<(Regex, usize), regex::Error> {
@@ -169,6 +172,14 @@ impl Request {
         }
     }
 
+    /// As `body_matches`, for text that is searched for only once.
+    pub fn body_contains(&self, text: &str) -> bool {
+        let (needle, mut haystacks) = (text.as_bytes(), self.haystacks(is_plain(text.as_bytes())));
+        // Unescaping never lengthens a string.
+        needle.len() <= self.body.len()
+            && haystacks.any(|text| memmem::find(text, needle).is_some())
+    }
+
     /// The raw body and then, unless it would show every `plain` needle, the unescaped strings.
     fn haystacks(&self, plain: bool) -> impl Iterator<Item = &[u8]> {
         let unescaped =
@@ -179,7 +190,8 @@ impl Request {
     /// Whether printable ASCII is spelt as an escape, as Go does with `<`.
     fn hides_ascii(&self) -> bool {
         *self.unescaped.hides_ascii.get_or_init(|| {
-            let mut escapes = memmem::find_iter(&self.body, br"\u00");
+            static ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(br"\u00"));
+            let mut escapes = ESCAPE.find_iter(&self.body);
             escapes.any(|start| matches!(self.body.get(start + 4), Some(b'2'..=b'7')))
         })
     }

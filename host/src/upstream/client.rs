@@ -180,7 +180,8 @@ impl Client {
                 let mut response = pin!(link.sender.send_request(request));
                 poll_fn(|context| {
                     link.drive(context);
-                    response.as_mut().poll(context)
+                    // Only our driving can complete it, so the socket alone has to wake us.
+                    response.as_mut().poll(&mut Context::from_waker(Waker::noop()))
                 })
                 .await?
             }

@@ -1,5 +1,7 @@
 //! One `model_list` entry, ready to be called.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -14,6 +16,7 @@ use crate::config::{
     self, Config, Endpoint, HIDDEN, Problem, SHORTEST_LIKELY_SECRET, Scrubber, Secret,
     did_you_mean, key_path,
 };
+use crate::deadline::within;
 use crate::error::{Error, Kind, Result};
 use crate::plugin::{Adapter, Issuer, Signatures, Target};
 use crate::telemetry::{ModelNames, Name};
@@ -187,9 +190,8 @@ impl Model {
         let (upstream, (path, own)) = (self.upstream()?, self.address(call)?);
         let headers = || upstream.all_headers(base, &own);
         let connect_timeout = Duration::from_millis(self.config.connect_timeout_ms);
-        let sent = self
-            .within_timeout(upstream.client.send(method, path, headers, body, connect_timeout))
-            .await?;
+        let sending = pin!(upstream.client.send(method, path, headers, body, connect_timeout));
+        let sent = within(self.timeout, sending).await.ok_or_else(|| self.silent())?;
         sent.map_err(|error| match is_local_shortage(&*error) {
             true => Error::new(Kind::Overloaded, "The gateway is overloaded. Try again shortly.")
                 .with_code("gateway_busy")
@@ -211,19 +213,12 @@ impl Model {
 
     /// The next piece of a reply's body.
     pub async fn read(&self, body: &mut ReplyBody) -> Result<Option<Bytes>> {
-        self.within_timeout(body.chunk())
-            .await?
-            .map_err(|error| broken("broke off its reply", &error))
+        let chunk = within(self.timeout, poll_fn(|context| body.poll_chunk(context))).await;
+        chunk.ok_or_else(|| self.silent())?.map_err(|error| broken("broke off its reply", &error))
     }
 
-    async fn within_timeout<T>(&self, waiting: impl Future<Output = T>) -> Result<T> {
-        let silent = |_| {
-            Error::upstream(
-                Kind::Timeout,
-                &format!("was silent for {} ms", self.timeout.as_millis()),
-            )
-        };
-        tokio::time::timeout(self.timeout, waiting).await.map_err(silent)
+    fn silent(&self) -> Error {
+        Error::upstream(Kind::Timeout, &format!("was silent for {} ms", self.timeout.as_millis()))
     }
 
     /// Upstreams quote the key, the URL and their own back ends in errors.

@@ -40,8 +40,9 @@ impl Document {
         let text = FastStr::from_bytes(body).map_err(|_| Malformed("is not UTF-8".to_owned()))?;
         let root = text.trim_start_matches('\u{feff}').trim_matches(WHITESPACE);
         let root = range_in(&text, root);
-        let top = children(&text, root.clone())?.into();
-        Ok(Self { text, root, top, nested: Mutex::default() })
+        let found = children(&text, root.clone())?;
+        let lists = found.lists.into_iter().map(|(start, elements)| (start, elements.into()));
+        Ok(Self { text, root, top: found.children.into(), nested: Mutex::new(lists.collect()) })
     }
 
     pub fn root(&self) -> Node<'_> {
@@ -165,7 +166,7 @@ impl<'a> Node<'a> {
         if let Some(known) = nested.get(&range.start) {
             return Some(known.clone());
         }
-        let found: Arc<[Child]> = children(text, range.clone()).ok()?.into();
+        let found: Arc<[Child]> = children(text, range.clone()).ok()?.children.into();
         nested.insert(range.start, found.clone());
         Some(found)
     }

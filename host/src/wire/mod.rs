@@ -6,12 +6,15 @@ mod framing;
 mod properties;
 #[path = "../../sdk/src/json/quotes.rs"]
 mod quotes;
+#[path = "../../sdk/src/json/raw.rs"]
+mod raw;
 mod scan;
 mod splice;
 mod strings;
 
 pub use document::{Document, Malformed, Node};
 pub use framing::{Frame, Framer, write_event};
+pub use raw::RawValue;
 pub use splice::splice;
 pub use strings::{string_literals, unescape};
 

@@ -2,12 +2,15 @@
 
 use std::ops::Range;
 
-use sonic_simd::{Mask, Simd, u8x32};
+use sonic_simd::{Mask, Simd, u8x64};
 
 use super::Malformed;
 use super::quotes::{Block, string_end};
 
 const MAX_DEPTH: usize = 256;
+/// Nearly every request has its list of messages read, so the pass notes what is in the lists
+/// one level down, until it has this many elements.
+const MAX_NOTED_ELEMENTS: usize = 4096;
 
 #[derive(Clone)]
 pub struct Child {
@@ -19,17 +22,30 @@ pub struct Child {
 struct Scanner<'a> {
     json: &'a [u8],
     position: usize,
+    found: Found,
+    elements_noted: usize,
+}
+
+#[derive(Default)]
+pub struct Found {
+    pub children: Vec<Child>,
+    /// The elements of children that are lists, by where each list starts.
+    pub lists: Vec<(usize, Vec<Child>)>,
 }
 
 /// Checks that `range` holds one array or object and nothing else, and returns its children.
-pub fn children(text: &str, range: Range<usize>) -> Result<Vec<Child>, Malformed> {
-    let mut scanner = Scanner { json: &text.as_bytes()[..range.end], position: range.start };
+pub fn children(text: &str, range: Range<usize>) -> Result<Found, Malformed> {
+    let mut scanner = Scanner {
+        json: &text.as_bytes()[..range.end],
+        position: range.start,
+        found: Found::default(),
+        elements_noted: 0,
+    };
     if !matches!(scanner.peek(), Some(b'[' | b'{')) {
         return Err(Malformed("is not a JSON object".to_owned()));
     }
-    let mut found = Vec::with_capacity(8);
-    let problem = match scanner.container(1, Some(&mut found)) {
-        Ok(()) if scanner.peek().is_none() => return Ok(found),
+    let problem = match scanner.container(1) {
+        Ok(()) if scanner.peek().is_none() => return Ok(scanner.found),
         Ok(()) => "has more text after its JSON".to_owned(),
         Err(Stop::TooDeep) => format!("nests deeper than {MAX_DEPTH} levels"),
         Err(Stop::Expected(what)) => format!("is not valid JSON: expected {what}"),
@@ -61,11 +77,12 @@ impl Scanner<'_> {
         is_next
     }
 
-    fn container(&mut self, depth: usize, mut found: Option<&mut Vec<Child>>) -> Result<(), Stop> {
+    fn container(&mut self, depth: usize) -> Result<(), Stop> {
         if depth > MAX_DEPTH {
             return Err(Stop::TooDeep);
         }
-        let is_object = self.json[self.position] == b'{';
+        let (opening, is_object) = (self.position, self.json[self.position] == b'{');
+        let mut children = Vec::new();
         let (closing, expected) =
             if is_object { (b'}', "`,` or `}`") } else { (b']', "`,` or `]`") };
         self.position += 1;
@@ -77,16 +94,23 @@ impl Scanner<'_> {
             let (first, start) = (self.peek(), self.position);
             match first {
                 Some(b'"') => self.string()?,
-                Some(b'[' | b'{') => self.container(depth + 1, None)?,
+                Some(b'[' | b'{') => self.container(depth + 1)?,
                 _ => {
                     self.position +=
                         scalar_length(&self.json[start..]).ok_or(Stop::Expected("a value"))?
                 }
             }
-            if let Some(found) = &mut found {
-                found.push(Child { key, value: start..self.position });
+            let is_noted = depth == 2 && !is_object && self.elements_noted < MAX_NOTED_ELEMENTS;
+            self.elements_noted += usize::from(is_noted);
+            if depth == 1 || is_noted {
+                children.push(Child { key, value: start..self.position });
             }
             if !self.take(b',') {
+                if depth == 1 {
+                    self.found.children = children;
+                } else if is_noted {
+                    self.found.lists.push((opening, children));
+                }
                 return self.take(closing).then_some(()).ok_or(Stop::Expected(expected));
             }
         }
@@ -113,8 +137,10 @@ impl Scanner<'_> {
 
 #[inline(always)]
 fn is_well_spelt(json: &[u8], block: &Block) -> bool {
-    let usual = block.equal_to(b'n') | block.equal_to(b'"') | block.equal_to(b'\\');
-    let mut others = block.escaped & !usual;
+    let mut others = block.escaped;
+    if others != 0 {
+        others &= !(block.equal_to(b'n') | block.equal_to(b'"') | block.equal_to(b'\\'));
+    }
     while others != 0 {
         match json.get(block.start + others.trailing_zeros() as usize..) {
             Some([b't' | b'r' | b'/' | b'b' | b'f', ..]) => {}
@@ -124,7 +150,7 @@ fn is_well_spelt(json: &[u8], block: &Block) -> bool {
         }
         others &= others - 1;
     }
-    block.bytes.le(&u8x32::splat(0x1f)).bitmask() & block.inside == 0
+    block.bytes.le(&u8x64::splat(0x1f)).bitmask() & block.inside == 0
 }
 
 /// The length of the number, `true`, `false` or `null` that `json` starts with.

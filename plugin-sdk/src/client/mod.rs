@@ -40,7 +40,7 @@ pub fn arguments_object(arguments: &str) -> Json<'static> {
 /// Appends `text` as a JSON string. Most deltas need no escapes, and then nothing is allocated.
 pub fn push_quoted(out: &mut String, text: &str) {
     if text.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
-        out.push_str(&Json::from(text).write());
+        out.push_str(&serde_json::to_string(text).expect("a string always serialises"));
     } else {
         out.extend(["\"", text, "\""]);
     }

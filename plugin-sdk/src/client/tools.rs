@@ -101,7 +101,7 @@ pub fn free_text_function<'a>(
     Tool {
         name,
         description: Some(Text::join(paragraphs.into_iter().flatten(), "\n\n")),
-        parameters: serde_json::from_str::<&RawValue>(FREE_TEXT_PARAMETERS).ok(),
+        parameters: Some(RawValue::trusted(FREE_TEXT_PARAMETERS)),
         strict: None,
         cache_control: None,
     }

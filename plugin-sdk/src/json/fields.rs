@@ -2,7 +2,8 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
+
+use super::RawValue;
 
 use super::{from_client, without_position};
 use crate::Failure;

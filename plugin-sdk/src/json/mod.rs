@@ -4,15 +4,16 @@ mod fields;
 mod progress;
 #[doc(hidden)]
 pub mod quotes;
+mod raw;
 mod reader;
 mod text;
 mod tree;
 
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error};
-pub use serde_json::value::RawValue;
 
 pub use fields::Fields;
 pub(crate) use progress::Progress;
+pub use raw::RawValue;
 pub use reader::read;
 pub use text::{Text, TextOr};
 pub use tree::Json;

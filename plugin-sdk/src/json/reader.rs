@@ -8,9 +8,7 @@ use serde::de::{
 use serde_json::{Error, Result};
 
 use super::quotes::string_end;
-
-/// The name under which `RawValue` asks a deserializer for a slice of its input.
-const RAW_VALUE: &str = "$serde_json::private::RawValue";
+use super::raw::RAW_VALUE;
 
 /// Reads valid JSON. Broken JSON gives an error or a wrong value, never a panic.
 pub fn read<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
@@ -162,9 +160,9 @@ impl<'a> MapAccess<'a> for Reader<'a> {
 #[cfg(test)]
 mod tests {
     use serde_json::Value;
-    use serde_json::value::RawValue;
 
     use super::*;
+    use crate::json::RawValue;
 
     const JSON: &str =
         r#" [ {"a\u0062" : [-1.5e3, true, null, {}], "]\"}":"翻\\"} , "x\ny" , 7 ] "#;

@@ -2,7 +2,8 @@ use std::borrow::Cow;
 use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, Error, Visitor};
-use serde_json::value::RawValue;
+
+use super::RawValue;
 
 /// A JSON string, kept as it was spelt until someone needs its characters.
 #[derive(Debug, Clone)]
@@ -10,7 +11,8 @@ pub struct Text<'a>(pub(super) Cow<'a, RawValue>);
 
 impl<'a> Text<'a> {
     pub fn new(text: &str) -> Self {
-        Self(Cow::Owned(serde_json::value::to_raw_value(text).expect("a string always serialises")))
+        let quoted = serde_json::to_string(text).expect("a string always serialises");
+        Self(Cow::Owned(RawValue::trusted_string(quoted)))
     }
 
     /// `None` unless `raw` is a string. Unlike parsing, this does not read it again.
@@ -45,7 +47,7 @@ impl<'a> Text<'a> {
         }
         let escaped: Vec<&str> = pieces.iter().map(Self::escaped).collect();
         let joined = format!("\"{}\"", escaped.join(Self::new(separator).escaped()));
-        Self(Cow::Owned(RawValue::from_string(joined).expect("JSON strings join into one")))
+        Self(Cow::Owned(RawValue::trusted_string(joined)))
     }
 
     /// The spelling between the quotes.

@@ -1,9 +1,9 @@
 use std::borrow::Cow;
 
-use serde::ser::{Serialize, Serializer};
-use serde_json::value::RawValue;
+use super::RawValue;
 
 use super::{Count, Text};
+use crate::client::push_quoted;
 
 /// JSON to be written, holding slices of the JSON that was read. Build it with [`object!`](crate::object).
 ///
@@ -59,28 +59,54 @@ impl<'a> Json<'a> {
 
     /// The JSON text.
     pub fn write(&self) -> String {
-        serde_json::to_string(self).expect("keys are strings, so it always serialises")
+        let mut text = String::with_capacity(self.rough_length());
+        self.append_to(&mut text);
+        text
     }
-}
 
-impl Serialize for Json<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+    fn append_to(&self, out: &mut String) {
+        let separate = |out: &mut String, position| out.extend((position > 0).then_some(','));
         match self {
-            Self::Absent | Self::Null => serializer.serialize_unit(),
-            Self::Bool(value) => value.serialize(serializer),
-            Self::Integer(value) => value.serialize(serializer),
-            Self::Float(value) => value.serialize(serializer),
-            Self::String(value) => value.serialize(serializer),
-            Self::Raw(value) => value.serialize(serializer),
+            Self::Absent | Self::Null => out.push_str("null"),
+            Self::Bool(value) => out.push_str(if *value { "true" } else { "false" }),
+            Self::Integer(value) => out.push_str(&value.to_string()),
+            Self::Float(value) => out.push_str(&serde_json::Value::from(*value).to_string()),
+            Self::String(text) => push_quoted(out, text),
+            Self::Raw(json) => out.push_str(json.get()),
             Self::Array(elements) => {
-                serializer.collect_seq(elements.iter().filter(|element| !element.is_absent()))
+                out.push('[');
+                for (position, element) in elements.iter().filter(|it| !it.is_absent()).enumerate()
+                {
+                    separate(out, position);
+                    element.append_to(out);
+                }
+                out.push(']');
             }
-            Self::Object(members) => serializer.collect_map(
-                members
-                    .iter()
-                    .filter(|(_, value)| !value.is_absent())
-                    .map(|(key, value)| (key, value)),
-            ),
+            Self::Object(members) => {
+                out.push('{');
+                for (position, (key, value)) in
+                    members.iter().filter(|(_, it)| !it.is_absent()).enumerate()
+                {
+                    separate(out, position);
+                    push_quoted(out, key);
+                    out.push(':');
+                    value.append_to(out);
+                }
+                out.push('}');
+            }
+        }
+    }
+
+    /// Nearly always enough, so that a large body is not copied as it grows.
+    fn rough_length(&self) -> usize {
+        match self {
+            Self::String(text) => text.len() + text.len() / 4 + 2,
+            Self::Raw(json) => json.get().len(),
+            Self::Array(elements) => elements.iter().map(|it| it.rough_length() + 1).sum(),
+            Self::Object(members) => {
+                members.iter().map(|(key, it)| key.len() + it.rough_length() + 4).sum()
+            }
+            _ => 8,
         }
     }
 }

@@ -116,7 +116,7 @@ fn definition<'a>(
     }
     for combinator in ["anyOf", "oneOf", "allOf"] {
         if let Some(schemas) = keywords.take_raw(combinator) {
-            let rule = Text::new(&format!("The input must match {combinator} {schemas}"));
+            let rule = Text::new(&format!("The input must match {combinator} {}", schemas.get()));
             description = Some(Text::join(description.into_iter().chain([rule]), "\n\n"));
         }
     }

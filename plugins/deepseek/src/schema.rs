@@ -20,7 +20,8 @@ pub fn move_to_prompt(chat: &mut ChatRequest, loose: bool) -> Result<Option<Stri
         let failure = Failure::unsupported("a strict JSON schema");
         return Err(Failure { param: Some("response_format".to_owned()), ..failure });
     }
-    let order = Text::new(&format!("Reply with only JSON that matches this schema:\n{schema}"));
+    let order =
+        Text::new(&format!("Reply with only JSON that matches this schema:\n{}", schema.get()));
     let content = description.iter().cloned().chain([order]).map(|it| Content::Text(it).into());
     let opening = chat.messages.iter().take_while(|turn| turn.role == Role::System).count();
     chat.messages.insert(opening, Message::new(Role::System, content.collect()));

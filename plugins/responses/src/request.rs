@@ -89,7 +89,7 @@ pub fn decode(body: &str) -> Result<Decoded<State>, Failure> {
 fn settings(mut fields: Fields) -> Vec<(String, Box<RawValue>)> {
     let setting = |&(name, default): &(&str, Option<&str>)| {
         let json = fields.take_raw(name).map(RawValue::get).or(default)?;
-        Some((name.to_owned(), RawValue::from_string(json.to_owned()).ok()?))
+        Some((name.to_owned(), RawValue::trusted(json).to_owned()))
     };
     SETTINGS.iter().filter_map(setting).collect()
 }
