@@ -22,6 +22,8 @@ use thread_local::ThreadLocal;
 use super::connect::{BoxError, Connector, Transport};
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+/// A kept connection that fails later than this had taken the request, which may be billed.
+const CLOSING_RACE: Duration = Duration::from_secs(1);
 /// Servers allow at least this many streams on an HTTP/2 connection, and queue the rest.
 const MAX_STREAMS: usize = 100;
 
@@ -111,9 +113,10 @@ impl Client {
             request
         };
         if let Some(link) = self.check_out() {
+            let sent = Instant::now();
             match self.send_on(link, request()).await {
                 // The server may have closed the connection just as we took it.
-                Err(error) if !error.is_parse() => {
+                Err(error) if !error.is_parse() && sent.elapsed() < CLOSING_RACE => {
                     tracing::debug!(%error, "a kept connection failed; opening a new one")
                 }
                 outcome => return Ok(outcome?),
