@@ -55,11 +55,12 @@ impl Relayed {
         Self { call, edits: vec![Edit::set("/model", target.model())], failing_reasons: Vec::new() }
     }
 
-    /// Lowers the output limit at `pointer` to the target's `max_output_tokens`.
+    /// Lowers the output limit at `pointer` to the target's `max_output_tokens`. To llama.cpp a
+    /// negative one means none.
     pub fn clamp(&mut self, target: &Target, request: &crate::Request, pointer: &str) {
         let Some(limit) = target.max_output_tokens() else { return };
         let asked = request.json(pointer).and_then(|asked| asked.parse::<f64>().ok());
-        if asked.is_some_and(|asked| asked > f64::from(limit)) {
+        if asked.is_some_and(|asked| asked > f64::from(limit) || asked < 0.0) {
             self.edits.push(Edit::set(pointer, limit));
         }
     }
@@ -95,5 +96,19 @@ impl Usage {
             cache_write_tokens: 0,
             reasoning_tokens: 0,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Request;
+
+    #[test]
+    fn an_unlimited_output_is_clamped_too() {
+        let target = Target::new("m").with_max_output_tokens(100);
+        let mut relayed = Relayed::new(&target, Call::new("/".to_owned()));
+        relayed.clamp(&target, &Request::new("chat", r#"{"max_tokens":-1}"#), "/max_tokens");
+        assert_eq!(relayed.edits[1], Edit::set("/max_tokens", 100_u32));
     }
 }

@@ -139,6 +139,10 @@ impl Surroundings for Snapshot {
         async move { self.dialect(request.api)?.decode_request(request).await }.boxed()
     }
 
+    fn body_is_pivot(&self, api: Api) -> bool {
+        self.dialect(api).is_ok_and(|dialect| dialect.body_is_pivot)
+    }
+
     fn budget_left(&self, key: &str) -> Option<f64> {
         self.keys.named(key)?.budget_left()
     }

@@ -125,7 +125,7 @@ fn opaque(exchange: Arc<Exchange>, head: http::response::Parts, pieces: Pieces) 
 
 pub fn whole(json: Bytes) -> Response {
     let mut response = Response::new(Either::Left(Full::new(json)));
-    *response.headers_mut() = HeaderMap::with_capacity(12);
+    *response.headers_mut() = HeaderMap::with_capacity(10);
     response
         .headers_mut()
         .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));

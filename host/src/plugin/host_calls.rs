@@ -27,9 +27,12 @@ impl Guest {
     /// A request that has no pivot, being malformed or of no model API, has no such facts.
     async fn fact<T: Default>(&mut self, read: impl FnOnce(&Pivot) -> T) -> Result<T> {
         ensure!(!self.scope.decoding, "a dialect cannot ask for what is read from its own pivot");
+        if let Some(pivot) = self.request()?.body_as_pivot() {
+            return Ok(read(pivot));
+        }
         let request = self.request()?.clone();
         // Reading is the guest's own doing, so it counts against its time.
-        match self.excused(request.pivot()).await.map(read) {
+        match Box::pin(self.excused(request.pivot())).await.map(read) {
             Err(error) if error.kind == Kind::Plugin => {
                 Err(format_err!("{}", error.cause.as_deref().unwrap_or_default()))
             }

@@ -259,7 +259,10 @@ impl Decoder {
     }
 }
 
-pub struct Dialect(Arc<Pool<dialect::Dialect>>);
+pub struct Dialect {
+    pool: Arc<Pool<dialect::Dialect>>,
+    pub body_is_pivot: bool,
+}
 
 /// A dialect's instance, writing one stream.
 pub struct Encoder(Lease<dialect::Dialect>);
@@ -274,11 +277,18 @@ impl World for dialect::Dialect {
 
 impl Dialect {
     pub async fn start(loaded: &Loaded) -> wasmtime::Result<Self> {
-        Pool::start(loaded, ()).await.map(Self)
+        let pool = Pool::<dialect::Dialect>::start(loaded, ()).await?;
+        let asked = async {
+            let mut lease = pool.lease().await?;
+            call!(lease, Scope::default(), agentrouter_plugin_translating().call_body_is_pivot())
+        };
+        let fault =
+            |fault: Error| wasmtime::format_err!("{}", fault.cause.as_deref().unwrap_or_default());
+        Ok(Self { body_is_pivot: asked.await.map_err(fault)?, pool })
     }
 
     pub async fn decode_request(&self, request: &Arc<Request>) -> Result<Decoded> {
-        let mut lease = self.0.lease().await?;
+        let mut lease = self.pool.lease().await?;
         let scope = Scope { decoding: true, ..scope(Some(request), None) };
         Ok(call!(lease, scope, agentrouter_plugin_translating().call_decode_request(handle()))??)
     }
@@ -289,7 +299,7 @@ impl Dialect {
         events: &[Event],
         ending: Ending,
     ) -> Result<String> {
-        let mut lease = self.0.lease().await?;
+        let mut lease = self.pool.lease().await?;
         Ok(call!(
             lease,
             Scope::default(),
@@ -299,7 +309,7 @@ impl Dialect {
 
     /// Also returns the stream's opening events.
     pub async fn begin_stream(&self, reply: &Reply) -> Result<(Encoder, String)> {
-        let mut lease = self.0.lease().await?;
+        let mut lease = self.pool.lease().await?;
         let opening = call!(
             lease,
             Scope::default(),

@@ -32,6 +32,9 @@ pub trait Surroundings: Send + Sync {
     /// Has the request's dialect translate it.
     fn decode<'a>(&'a self, request: &'a Arc<Request>) -> BoxFuture<'a, Result<Decoded>>;
 
+    /// Whether the dialect says that facts can be read from the body itself.
+    fn body_is_pivot(&self, api: Api) -> bool;
+
     fn model_state(&self, name: &str) -> Option<ModelState>;
 
     fn budget_left(&self, key: &str) -> Option<f64>;
@@ -51,6 +54,7 @@ pub struct Request {
     pub key: Option<Arc<str>>,
     pub surroundings: Arc<dyn Surroundings>,
     pivot: OnceCell<Result<Box<Pivot>>>,
+    body_as_pivot: OnceLock<Option<Pivot>>,
     classify: OnceLock<Classify>,
     verdict: OnceCell<Option<Box<Verdict>>>,
     unescaped: search::Unescaped,
@@ -79,6 +83,7 @@ impl Request {
             key,
             surroundings,
             pivot: OnceCell::new(),
+            body_as_pivot: OnceLock::new(),
             classify: OnceLock::new(),
             verdict: OnceCell::new(),
             unescaped: search::Unescaped::default(),
@@ -169,6 +174,20 @@ impl Request {
             classify(pivot.text().filter(|text| !text.trim().is_empty())?).await.map(Box::new)
         };
         self.verdict.get_or_init(decide).await.as_deref()
+    }
+
+    /// For reading facts only, where the dialect allows that without a call.
+    pub fn body_as_pivot(&self) -> Option<&Pivot> {
+        let as_it_stands = || {
+            let decoded = Decoded {
+                pivot: None,
+                untranslatable: None,
+                dropped: Vec::new(),
+                state: String::new(),
+            };
+            self.surroundings.body_is_pivot(self.api).then(|| Pivot::new(self, decoded).ok())?
+        };
+        self.body_as_pivot.get_or_init(as_it_stands).as_ref()
     }
 
     /// The request as adapters see it, translated at most once.

@@ -42,7 +42,9 @@ pub fn push_quoted(out: &mut String, text: &str) {
     if text.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
         out.push_str(&serde_json::to_string(text).expect("a string always serialises"));
     } else {
-        out.extend(["\"", text, "\""]);
+        out.push('"');
+        out.push_str(text);
+        out.push('"');
     }
 }
 

@@ -26,6 +26,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The next byte that is neither white space nor a separator.
+    #[inline(always)]
     fn peek(&mut self) -> Result<u8> {
         loop {
             match *self.json.as_bytes().get(self.position).ok_or_else(cut_short)? {

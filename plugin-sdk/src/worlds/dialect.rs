@@ -10,6 +10,10 @@ pub trait Dialect: Sized + 'static {
     /// What encoding a reply needs to know of its request.
     type State: Serialize + DeserializeOwned;
 
+    /// Whether a request's text, tools, images and tokens can be read from its own body as from
+    /// a pivot. Routing then needs no call of `decode_request`.
+    const BODY_IS_PIVOT: bool = false;
+
     /// Turns the client's request into the pivot.
     fn decode_request(request: &Request) -> Result<Decoded<Self::State>, Failure>;
 
@@ -72,6 +76,10 @@ mod glue {
     }
 
     impl<T: Dialect> translating::Guest for Exported<T> {
+        fn body_is_pivot() -> bool {
+            T::BODY_IS_PIVOT
+        }
+
         fn decode_request(request: &Request) -> Result<translating::Decoded, Failure> {
             let Decoded { pivot, untranslatable, dropped, state } = T::decode_request(request)?;
             Ok(translating::Decoded { pivot, untranslatable, dropped, state: kept::save(&state) })

@@ -35,6 +35,8 @@ enum Api {
 impl Dialect for Chat {
     type State = State;
 
+    const BODY_IS_PIVOT: bool = true;
+
     fn decode_request(request: &Request) -> Result<Decoded<State>, Failure> {
         let api = match request.api().as_str() {
             "completions" => Api::Completions,

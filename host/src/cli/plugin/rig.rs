@@ -151,6 +151,12 @@ impl Surroundings for Staged {
         .boxed()
     }
 
+    fn body_is_pivot(&self, api: Api) -> bool {
+        api.dialect()
+            .and_then(|name| self.dialects.get(name))
+            .is_some_and(|dialect| dialect.body_is_pivot)
+    }
+
     fn budget_left(&self, _: &str) -> Option<f64> {
         self.budget_left
     }
