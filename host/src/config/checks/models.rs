@@ -16,7 +16,7 @@ pub(super) fn check(config: &Config, targets: &Targets, problems: &mut Vec<Probl
     check_names("model_list", config.model_list.iter().map(|model| &model.name), problems);
     for (index, model) in config.model_list.iter().enumerate() {
         let key = key_path!["model_list", index];
-        check_urls(model, &key, problems);
+        check_urls(config, model, &key, problems);
         check_headers(model, &key.join("headers"), problems);
         problems.extend(check_credential(model.api_key.as_ref(), key.join("api_key")));
         problems.extend(
@@ -46,9 +46,11 @@ pub(super) fn check(config: &Config, targets: &Targets, problems: &mut Vec<Probl
     }
 }
 
-fn check_urls(model: &Model, key: &KeyPath, problems: &mut Vec<Problem>) {
+fn check_urls(config: &Config, model: &Model, key: &KeyPath, problems: &mut Vec<Problem>) {
     let endpoint_fault = match &model.endpoint {
         Some(url) => Endpoint::parse(url).err(),
+        // A plugin says for itself whether it needs one, once it is loaded.
+        None if config.plugins.contains_key(&model.model_type) => None,
         None if model.model_type == "echo" || model.model_type.is_empty() => None,
         None => Some("this key is required, except for `echo` models".to_owned()),
     };
