@@ -20,7 +20,7 @@ PLUGIN_SOURCES = $(shell find wit plugin-sdk host/templates host/src/cli/plugin/
 	-name bindings -prune -o -name __pycache__ -prune -o -type f ! -name 'plugin.wasm*' -print)
 
 .PHONY: run test test-console lint soak bench bench-plugins test-real test-servers test-agents test-encoders test-plugin-memory release wasm-target
-.PHONY: dist test-dist
+.PHONY: dist test-dist bench-wide bench-growth bench-peers bench-tools
 .DELETE_ON_ERROR:
 
 run: release
@@ -65,16 +65,28 @@ soak: release
 		cargo test --release --locked -p agentrouter-tests --test e2e a_bad_day -- --nocapture
 
 # Options go in ARGS: make bench ARGS=--help
-bench: release
-	scripts/require nginx
-	cargo build --release --locked -p agentrouter-tests --bin bench
-	"$(TARGET)/release/bench" --nginx "$$(command -v nginx)" $(ARGS)
+BENCH := "$(TARGET)/release/bench" --nginx "$$(command -v nginx)"
+PEERS := $(patsubst tests/peers/%.txt,.tools/peers/%/installed,$(wildcard tests/peers/*.txt))
+
+bench: bench-tools
+	$(BENCH) $(ARGS)
+
+bench-wide bench-growth: bench-%: bench-tools
+	$(BENCH) --rows $* $(ARGS)
+
+# Beside other gateways, which get no network but loopback.
+bench-peers: bench-tools $(PEERS)
+	python3 scripts/loopback_only.py $(BENCH) --peers .tools/peers --chart docs/performance.svg $(ARGS)
 
 # The cost of a router's call in each language, and start-up with each.
-bench-plugins: release
+bench-plugins: bench-tools
 	$(MAKE) $(PLUGINS)/built GATEWAY="$(TARGET)/release/agentrouter"
+	$(BENCH) --routers $(PLUGINS) $(ARGS)
+
+bench-tools: release
+	scripts/require nginx
+	scripts/require redis-server
 	cargo build --release --locked -p agentrouter-tests --bin bench
-	"$(TARGET)/release/bench" --routers $(PLUGINS) $(ARGS)
 
 # Tests the release binary, unless AGENTROUTER_BIN names another.
 REAL_READY := $(PYTHON_READY) $(if $(AGENTROUTER_BIN),,release)
@@ -133,6 +145,10 @@ $(NODE_TOOLS)/installed:
 
 $(PYTHON_READY): tests/python/requirements.txt
 	cmp -s $< $@ || scripts/make-venv $(VENV) $<
+	cp $< $@
+
+.tools/peers/%/installed: tests/peers/%.txt
+	cmp -s $< $@ || scripts/make-venv $(@D) $<
 	cp $< $@
 
 .tools/llama.cpp/installed: PACKAGE := llama.cpp=9222=cpu*

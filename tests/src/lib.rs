@@ -41,7 +41,7 @@ pub use conversation::{
 };
 pub use failover::Failover;
 pub use gateway::{Gateway, Output, Setup};
-pub use mock::{Fault, Gate, Mock, Point, Received, Transport, Turn, UPSTREAM_KEY};
+pub use mock::{Fault, Gate, Mock, Point, Received, Transport, Turn, UPSTREAM_KEY, recite};
 pub use plugins::{
     built_in_plugin, edition, longest_selector, patched, plugin_block, unruly_adapter,
     unruly_router,

@@ -20,7 +20,7 @@ pub struct Certificate {
 }
 
 impl Certificate {
-    pub(crate) fn server_config(&self, protocol: &str) -> ServerConfig {
+    pub fn server_config(&self, protocol: &str) -> ServerConfig {
         let key = PrivateKeyDer::from_pem_slice(self.key_pem.as_bytes()).unwrap();
         let mut config = ServerConfig::builder_with_provider(crypto())
             .with_safe_default_protocol_versions()
@@ -32,7 +32,7 @@ impl Certificate {
         config
     }
 
-    pub(crate) fn client_config(&self) -> ClientConfig {
+    pub fn client_config(&self) -> ClientConfig {
         let mut roots = RootCertStore::empty();
         roots.add(self.der()).unwrap();
         ClientConfig::builder_with_provider(crypto())

@@ -2,6 +2,7 @@
 
 mod playback;
 mod providers;
+mod recital;
 mod server;
 mod turn;
 
@@ -15,6 +16,7 @@ use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 
+pub use recital::recite;
 pub use turn::{Fault, Gate, Point, Turn};
 
 use crate::{ClosedPort, Conversation, eventually, model_block};

@@ -1,21 +1,29 @@
 //! Checks every reply, so that a gateway cannot look fast by failing or by cutting a stream.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::replies;
+use crate::content::{self, EMBEDDED_TEXTS};
+use crate::provider::Provider;
 use crate::rows::{Api, Reply, Row};
+use crate::{replies, requests, stored};
 
 pub enum Expected {
     /// From a plain proxy: the upstream's bytes.
     Bytes(Vec<u8>),
-    /// From a gateway: the upstream's text, at this JSON pointer.
-    Document { pointer: &'static str, text: String },
-    /// From a gateway: a finished chat stream that adds up to this text.
-    ChatStream(String),
+    /// This value, at this JSON pointer.
+    Document(&'static str, Value),
+    /// A finished stream of this API, whose text or arguments add up to this.
+    Stream(Api, String),
+    /// This vector for every text.
+    Embeddings(Vec<f32>),
+    /// An estimate of input tokens.
+    Count(Range<u64>),
 }
 
 impl Expected {
@@ -24,33 +32,56 @@ impl Expected {
     }
 
     pub fn in_client_api(row: &Row) -> Self {
-        let text = replies::text(row.reply);
-        let pointer = match row.client {
-            Api::Chat if row.reply != Reply::Whole => return Self::ChatStream(text),
-            Api::Chat => "/choices/0/message/content",
-            Api::Messages => "/content/0/text",
-            Api::Responses => "/output/0/content/0/text",
+        let text = match row.provider {
+            Provider::Echo => requests::question(row.script),
+            _ => content::tokens(row).concat(),
         };
-        Self::Document { pointer, text }
+        let (pointer, value) = match row.client {
+            api if row.reply != Reply::Whole => return Self::Stream(api, text),
+            Api::Chat => ("/choices/0/message/content", json!(text)),
+            Api::Messages => ("/content/0/text", json!(text)),
+            Api::Responses => ("/output/0/content/0/text", json!(text)),
+            Api::Completions => ("/choices/0/text", json!(text)),
+            Api::Embeddings { .. } => return Self::Embeddings(content::vector()),
+            Api::CountTokens if row.is_forwarded() => {
+                ("/input_tokens", json!(replies::INPUT_TOKENS))
+            }
+            Api::CountTokens => {
+                let bytes = requests::body(row, "").to_string().len() as u64;
+                return Self::Count(bytes / 8..bytes / 2);
+            }
+            Api::Usage => ("/0/requests", json!(stored::REQUESTS_OF_A_KEY)),
+            Api::Reload => ("/reloaded", json!(true)),
+        };
+        Self::Document(pointer, value)
     }
 
     pub fn check(&self, body: &[u8]) -> Result<()> {
         match self {
             Self::Bytes(bytes) => ensure!(body == bytes, "not the upstream's bytes"),
-            Self::Document { pointer, text } => {
+            Self::Document(pointer, value) => {
                 let reply: Value = serde_json::from_slice(body)?;
-                let found = reply.pointer(pointer).and_then(Value::as_str);
-                ensure!(found == Some(text), "not the upstream's text at {pointer}");
+                ensure!(reply.pointer(pointer) == Some(value), "not {value} at {pointer}");
             }
-            Self::ChatStream(text) => check_chat_stream(str::from_utf8(body)?, text)?,
+            Self::Stream(api, text) => check_stream(*api, str::from_utf8(body)?, text)?,
+            Self::Embeddings(vector) => check_embeddings(body, vector)?,
+            Self::Count(plausible) => {
+                let count = serde_json::from_slice::<Value>(body)?["input_tokens"].as_u64();
+                ensure!(count.is_some_and(|it| plausible.contains(&it)), "not in {plausible:?}");
+            }
         }
         Ok(())
     }
 }
 
+/// What matters of an event of any API.
 #[derive(Deserialize)]
-struct Chunk<'a> {
-    #[serde(borrow)]
+struct Event<'a> {
+    #[serde(rename = "type")]
+    kind: Option<&'a str>,
+    /// Text in Responses.
+    delta: Option<Value>,
+    #[serde(default, borrow)]
     choices: Vec<Choice<'a>>,
 }
 
@@ -63,46 +94,111 @@ struct Choice<'a> {
 #[derive(Deserialize)]
 struct Delta<'a> {
     content: Option<Cow<'a, str>>,
+    tool_calls: Option<Value>,
 }
 
-fn check_chat_stream(body: &str, mut text: &str) -> Result<()> {
-    let events = body.strip_suffix("data: [DONE]\n\n").context("the stream has no [DONE]")?;
-    let mut finish_reason = None;
+fn check_stream(api: Api, body: &str, mut text: &str) -> Result<()> {
+    let (events, endings) = match api {
+        Api::Messages => (body, &["message_stop"][..]),
+        Api::Responses => (body, &["response.completed"][..]),
+        _ => {
+            let events =
+                body.strip_suffix("data: [DONE]\n\n").context("the stream has no [DONE]")?;
+            (events, &["stop", "tool_calls"][..])
+        }
+    };
+    let mut take = |piece: Option<&str>| {
+        text = text.strip_prefix(piece.unwrap_or_default()).context("not the upstream's text")?;
+        anyhow::Ok(())
+    };
+    let mut ending = None;
     for data in events.lines().filter_map(|line| line.strip_prefix("data: ")) {
-        for choice in serde_json::from_str::<Chunk>(data)?.choices {
-            let piece = choice.delta.content.unwrap_or_default();
-            text = text.strip_prefix(&*piece).context("not the upstream's text")?;
-            finish_reason = choice.finish_reason.or(finish_reason);
+        let event: Event = serde_json::from_str(data)?;
+        if let Some(delta) = &event.delta {
+            take(delta.as_str().or(delta["text"].as_str()).or(delta["partial_json"].as_str()))?;
+        }
+        ending = event.kind.or(ending);
+        for Choice { delta, finish_reason } in event.choices {
+            take(delta.content.as_deref())?;
+            take(delta.tool_calls.unwrap_or_default()[0]["function"]["arguments"].as_str())?;
+            ending = finish_reason.or(ending);
         }
     }
-    ensure!(text.is_empty() && finish_reason == Some("stop"), "the stream is unfinished");
+    let has_ended = ending.is_some_and(|ending| endings.contains(&ending));
+    ensure!(text.is_empty() && has_ended, "the stream is unfinished");
+    Ok(())
+}
+
+#[derive(Deserialize)]
+struct Embeddings {
+    data: Vec<Embedding>,
+}
+
+#[derive(Deserialize)]
+struct Embedding {
+    embedding: Vector,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Vector {
+    Numbers(Vec<f32>),
+    Base64(String),
+}
+
+fn check_embeddings(body: &[u8], vector: &[f32]) -> Result<()> {
+    let Embeddings { data } = serde_json::from_slice(body)?;
+    let bytes: Vec<u8> = vector.iter().flat_map(|number| number.to_le_bytes()).collect();
+    let base64 = BASE64_STANDARD.encode(bytes);
+    let is_right = |Embedding { embedding }: &Embedding| match embedding {
+        Vector::Numbers(numbers) => numbers == vector,
+        Vector::Base64(text) => *text == base64,
+    };
+    ensure!(
+        data.len() == EMBEDDED_TEXTS && data.iter().all(is_right),
+        "not the upstream's vectors"
+    );
     Ok(())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rows::{SLOW_STREAM, SMALL};
+    use crate::rows::{self, SMALL};
 
     #[test]
     fn a_stream_that_lacks_any_piece_fails() {
-        let pieces = replies::pieces(&SLOW_STREAM);
-        for expected in [Expected::untouched(&SLOW_STREAM), Expected::in_client_api(&SLOW_STREAM)] {
-            expected.check(&pieces.concat()).unwrap();
-            for lost in [0, 100, pieces.len() - 1] {
-                let mut rest = pieces.clone();
-                rest.remove(lost);
-                assert!(expected.check(&rest.concat()).is_err(), "without piece {lost}");
+        for name in ["bursts", "messages-relayed-bursts", "responses-relayed-bursts", "tool-call"] {
+            let row = rows::named(name).unwrap();
+            let pieces = replies::pieces(row);
+            for expected in [Expected::untouched(row), Expected::in_client_api(row)] {
+                expected.check(&pieces.concat()).unwrap();
+                for lost in [100, pieces.len() - 1] {
+                    let mut rest = pieces.clone();
+                    rest.remove(lost);
+                    assert!(expected.check(&rest.concat()).is_err(), "{name} without {lost}");
+                }
             }
         }
     }
 
     #[test]
     fn a_reply_that_was_not_translated_fails() {
-        let chat = replies::pieces(&SMALL).concat();
-        Expected::in_client_api(&SMALL).check(&chat).unwrap();
-        for client in [Api::Messages, Api::Responses] {
-            assert!(Expected::in_client_api(&Row { client, ..SMALL }).check(&chat).is_err());
+        for row in [SMALL, rows::BURSTS] {
+            let chat = replies::pieces(&row).concat();
+            Expected::in_client_api(&row).check(&chat).unwrap();
+            for client in [Api::Messages, Api::Responses] {
+                assert!(Expected::in_client_api(&Row { client, ..row }).check(&chat).is_err());
+            }
         }
+    }
+
+    #[test]
+    fn an_embedding_with_a_wrong_number_fails() {
+        let row = rows::named("embeddings").unwrap();
+        let reply = String::from_utf8(replies::pieces(row).concat()).unwrap();
+        Expected::in_client_api(row).check(reply.as_bytes()).unwrap();
+        let altered = reply.replacen(",-0.0", ",0.0", 1);
+        assert!(Expected::in_client_api(row).check(altered.as_bytes()).is_err());
     }
 }

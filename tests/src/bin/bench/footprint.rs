@@ -4,64 +4,55 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::gateways::{GATEWAYS, Gateway};
+use crate::gateways::{Gateway, Role};
+use crate::mock::RELEASE;
+use crate::options::Effort;
 use crate::rig::Rig;
-use crate::rows::{SLOW_STREAM, SMALL};
+use crate::rows::{HELD, SMALL};
 use crate::statistics::median;
 
-pub const OPEN_STREAMS: usize = 2000;
+const OPEN_STREAMS: usize = 2000;
 
 /// Lets the work that follows a start finish before idle memory is read.
 const SETTLE: Duration = Duration::from_millis(200);
 
-pub struct Footprint {
-    pub name: &'static str,
-    pub idle_megabytes: f64,
-    pub streaming_megabytes: f64,
-    pub start_seconds: f64,
-}
-
-pub const TARGET: Footprint = Footprint {
-    name: "target",
-    idle_megabytes: 25.0,
-    streaming_megabytes: 75.0,
-    start_seconds: 0.07,
-};
-
-pub async fn measure(rig: &Rig, rounds: usize) -> Result<Vec<Footprint>> {
-    let mut footprints = Vec::new();
-    for gateway in GATEWAYS {
-        footprints.push(measure_one(rig, gateway, rounds).await.context(gateway.name)?);
+pub async fn report(rig: &Rig, effort: Effort) -> Result<()> {
+    println!(
+        "\n| gateway | RSS idle, MB | RSS with {OPEN_STREAMS} open streams, MB \
+         | start to first reply, s |"
+    );
+    println!("|---|--:|--:|--:|");
+    for gateway in rig.gateways(&HELD) {
+        // One of the peers takes many seconds to start.
+        let rounds = if gateway.role == Role::Peer { effort.rounds.min(3) } else { effort.rounds };
+        let (idle, seconds) = start_up(rig, gateway, rounds).await?;
+        let streaming = streaming_megabytes(rig, gateway).await.context(gateway.name)?;
+        println!("| {} | {idle:.1} | {streaming:.1} | {seconds:.3} |", gateway.name);
     }
-    Ok(footprints)
+    println!("| target | 25.0 | 75.0 | 0.070 |");
+    Ok(())
 }
 
-async fn measure_one(rig: &Rig, gateway: &Gateway, rounds: usize) -> Result<Footprint> {
+/// Idle megabytes, and seconds to the first reply.
+pub async fn start_up(rig: &Rig, gateway: &Gateway, rounds: usize) -> Result<(f64, f64)> {
     let mock = rig.start_mock(&SMALL).await?;
     let (mut seconds, mut megabytes) = (Vec::new(), Vec::new());
     // One start more than is counted: the first fills the cache of compiled plugins.
     for _ in 0..=rounds {
         let server = rig.start_gateway(gateway, &SMALL, &mock).await?;
-        server.load.exchange(&mut server.load.connect().await?).await?;
         seconds.push(server.launched.elapsed().as_secs_f64());
         tokio::time::sleep(SETTLE).await;
         megabytes.push(server.process.resident_megabytes()?);
     }
-    Ok(Footprint {
-        name: gateway.name,
-        idle_megabytes: median(megabytes.into_iter().skip(1)),
-        streaming_megabytes: streaming_megabytes(rig, gateway).await?,
-        start_seconds: median(seconds.into_iter().skip(1)),
-    })
+    Ok((median(megabytes.into_iter().skip(1)), median(seconds.into_iter().skip(1))))
 }
 
 async fn streaming_megabytes(rig: &Rig, gateway: &Gateway) -> Result<f64> {
-    let mock = rig.start_mock(&SLOW_STREAM).await?;
-    let server = rig.start_gateway(gateway, &SLOW_STREAM, &mock).await?;
-    let mut streams = server.load.open_streams(OPEN_STREAMS).await?;
+    let mock = rig.start_mock(&HELD).await?;
+    let server = rig.start_gateway(gateway, &HELD, &mock).await?;
+    let streams = server.load.open_streams(OPEN_STREAMS).await?;
     let megabytes = server.process.resident_megabytes()?;
-    // The connections close only when their tasks next run; a gateway would wait for them to drain.
-    streams.clear();
-    tokio::time::sleep(SETTLE).await;
+    mock.process.signal(RELEASE)?;
+    server.load.finish(streams).await?;
     Ok(megabytes)
 }

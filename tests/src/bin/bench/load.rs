@@ -1,79 +1,107 @@
-//! The load generator: one request, sent over and over on HTTP/1.1 keep-alive connections.
+//! The load generator: one request, sent over and over.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures_util::future::try_join_all;
-use futures_util::{StreamExt, TryStreamExt, stream};
-use http::{HeaderValue, Request, Response, header};
+use http::{HeaderValue, Method, Request, Response, header};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper::client::conn::http1::{self, SendRequest};
-use hyper_util::rt::TokioIo;
-use tokio::net::TcpStream;
+use serde_json::Value;
 use tokio::task::JoinSet;
 use tokio::time::{interval, timeout};
 
 use crate::check::Expected;
-use crate::requests;
-use crate::rows::Row;
-
-pub const CONNECTIONS: usize = 32;
+use crate::gateways::Gateway;
+use crate::link::{Connection, Dialer};
+use crate::rows::{Api, Link, Row};
+use crate::{content, requests};
 
 /// Long enough for a first request to wait while plugins compile.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub type Connection = SendRequest<Full<Bytes>>;
+/// Streams are opened in waves that fit a listener's backlog.
+const WAVE: usize = 480;
 
 pub struct Load {
-    address: SocketAddr,
+    dialer: Dialer,
+    concurrency: usize,
     request: Request<Full<Bytes>>,
     /// Used in turn.
     keys: Vec<HeaderValue>,
     sent: AtomicUsize,
     expected: Expected,
+    /// A reply that has passed the check, as any with the same bytes then does.
+    passed: OnceLock<Bytes>,
+}
+
+/// A reply whose first chunk has come.
+pub struct OpenStream {
+    first: Bytes,
+    rest: Incoming,
 }
 
 impl Load {
-    pub fn new(address: SocketAddr, row: &Row, expected: Expected) -> Result<Arc<Self>> {
-        let request = Request::post(row.client.path())
-            .header("host", address.to_string())
+    pub fn new(address: SocketAddr, row: &Row, gateway: &Gateway) -> Result<Arc<Self>> {
+        Self::with_body(address, row, gateway, &requests::body(row, gateway.model))
+    }
+
+    pub fn with_body(
+        address: SocketAddr,
+        row: &Row,
+        gateway: &Gateway,
+        body: &Value,
+    ) -> Result<Arc<Self>> {
+        let path = format!("{}{}", gateway.path_prefix, row.client.path());
+        let request = Request::builder();
+        let request = match row.front {
+            Link::Http2 => request.uri(format!("https://{address}{path}")),
+            _ => request.uri(path).header("host", address.to_string()),
+        };
+        let mut request = request
+            .method(if row.client == Api::Usage { Method::GET } else { Method::POST })
             .header("content-type", "application/json")
             .header("accept", "application/json")
             .header("user-agent", "agentrouter-bench")
-            .header("x-language", "python")
-            .body(Full::new(requests::body(row)))?;
+            .header("x-language", "python");
+        if matches!(row.front, Link::Fresh | Link::FreshTls) {
+            // The side that closes first keeps the port for a minute, and clients have few.
+            request = request.header("connection", "close");
+        }
         let keys = row.access.keys().map(|key| format!("Bearer {key}").try_into());
-        let keys = keys.collect::<Result<_, _>>()?;
-        Ok(Arc::new(Self { address, request, keys, sent: AtomicUsize::new(0), expected }))
-    }
-
-    pub async fn connect(&self) -> Result<Connection> {
-        let socket = TcpStream::connect(self.address).await?;
-        socket.set_nodelay(true)?;
-        let (connection, driver) = http1::handshake(TokioIo::new(socket)).await?;
-        tokio::spawn(driver);
-        Ok(connection)
+        Ok(Arc::new(Self {
+            dialer: Dialer::new(address, row.front),
+            concurrency: row.concurrency,
+            request: request.body(content::spelled(row.script, body.to_string()).into())?,
+            keys: keys.collect::<Result<_, _>>()?,
+            sent: AtomicUsize::new(0),
+            expected: gateway.expected(row),
+            passed: OnceLock::new(),
+        }))
     }
 
     pub async fn connect_all(&self) -> Result<Vec<Connection>> {
-        try_join_all((0..CONNECTIONS).map(|_| self.connect())).await
+        self.dialer.connect_all(self.concurrency).await
     }
 
     async fn send(&self, connection: &mut Connection) -> Result<Response<Incoming>> {
-        connection.ready().await?;
         let mut request = self.request.clone();
         let key = &self.keys[self.sent.fetch_add(1, Ordering::Relaxed) % self.keys.len()];
         request.headers_mut().insert(header::AUTHORIZATION, key.clone());
-        Ok(connection.send_request(request).await?)
+        self.dialer.send(connection, request).await
+    }
+
+    /// Makes one request on a connection of its own, and checks its reply.
+    pub async fn once(&self) -> Result<Duration> {
+        self.exchange(&mut self.dialer.connect().await?).await
     }
 
     /// Makes one request and checks its reply. Returns the time to the reply's last byte.
-    pub async fn exchange(&self, connection: &mut Connection) -> Result<Duration> {
+    async fn exchange(&self, connection: &mut Connection) -> Result<Duration> {
         let start = Instant::now();
         let reply = async {
             let (head, body) = self.send(connection).await?.into_parts();
@@ -84,7 +112,10 @@ impl Load {
 
         let describe = || format!("wrong reply, {status}: {:.600}", String::from_utf8_lossy(&body));
         ensure!(status.is_success(), describe());
-        self.expected.check(&body).with_context(describe)?;
+        if self.passed.get() != Some(&body) {
+            self.expected.check(&body).with_context(describe)?;
+            self.passed.get_or_init(|| body);
+        }
         Ok(latency)
     }
 
@@ -127,7 +158,7 @@ impl Load {
             }
             let mut connection = match idle.pop() {
                 Some(connection) => connection,
-                None => self.connect().await?,
+                None => self.dialer.connect().await?,
             };
             let load = self.clone();
             in_flight.spawn(async move {
@@ -142,15 +173,30 @@ impl Load {
     }
 
     /// Opens `count` streams and returns once each has had its first chunk.
-    pub async fn open_streams(&self, count: usize) -> Result<Vec<Incoming>> {
-        let open = || async {
-            let (head, mut body) = self.send(&mut self.connect().await?).await?.into_parts();
+    pub async fn open_streams(&self, count: usize) -> Result<Vec<OpenStream>> {
+        let open = async |mut connection| {
+            let (head, mut rest) = self.send(&mut connection).await?.into_parts();
             ensure!(head.status.is_success(), "a stream was refused with {}", head.status);
-            body.frame().await.context("a stream ended before its first chunk")??;
-            Ok(body)
+            let first = rest.frame().await.context("a stream ended before its first chunk")??;
+            Ok(OpenStream { first: first.into_data().unwrap_or_default(), rest })
         };
-        // In waves that fit a listener's backlog.
-        let streams = stream::repeat_with(open).take(count).buffer_unordered(500).try_collect();
-        timeout(REPLY_TIMEOUT, streams).await.context("the streams did not open")?
+        let mut streams = Vec::new();
+        while streams.len() < count {
+            let connections = self.dialer.connect_all(WAVE.min(count - streams.len())).await?;
+            let wave = timeout(REPLY_TIMEOUT, try_join_all(connections.into_iter().map(open)));
+            let wave = wave.await.unwrap_or_else(|late| Err(late.into()));
+            streams.extend(wave.with_context(|| format!("after {} open streams", streams.len()))?);
+        }
+        Ok(streams)
+    }
+
+    /// Reads each stream to its end, and checks it.
+    pub async fn finish(&self, streams: Vec<OpenStream>) -> Result<()> {
+        let finish = async |OpenStream { first, rest }| {
+            self.expected.check(&[first, rest.collect().await?.to_bytes()].concat())
+        };
+        let all = try_join_all(streams.into_iter().map(finish));
+        timeout(REPLY_TIMEOUT, all).await.context("the streams did not finish")??;
+        Ok(())
     }
 }

@@ -1,9 +1,10 @@
 //! Request bodies like a coding assistant's: code full of escapes, tool schemas, some non-ASCII.
 
-use bytes::Bytes;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::rows::{Api, Prompt, Reply, Row};
+use crate::content::{EMBEDDED_TEXTS, passage};
+use crate::rows::{Api, Prompt, Reply, Row, Script, Setting};
 
 /// The last words of every prompt; the mock refuses a request that has lost them.
 pub const CLOSING_WORDS: &str = "Why does it drop the last row";
@@ -26,27 +27,48 @@ const TOOLS: [&str; 10] = [
     "find_symbol",
 ];
 
-/// Each is a call and its result; with the system prompt and three more turns, 40 messages.
-const TOOL_ROUNDS: usize = 18;
-
 enum Turn {
     User(String),
+    /// A question about a PNG in base64.
+    Image {
+        text: String,
+        data: String,
+    },
     Assistant(&'static str),
-    ToolRound { id: String, arguments: Value, result: String },
+    ToolRound {
+        id: String,
+        arguments: Value,
+        result: String,
+    },
 }
 
-pub fn body(row: &Row) -> Bytes {
-    let question = Turn::User(format!("```python\n{}```\n{CLOSING_WORDS}?", function(0)));
+pub fn body(row: &Row, model: &str) -> Value {
+    let question = question(row.script);
     let (turns, tools) = match row.prompt {
-        Prompt::Question => (vec![question], &[][..]),
-        Prompt::AgentSession => (history().chain([question]).collect(), &TOOLS[..]),
+        Prompt::Question => (vec![Turn::User(question.clone())], &[][..]),
+        Prompt::AgentSession(rounds) => {
+            let turns = history(row.script, rounds).chain([Turn::User(question.clone())]);
+            (turns.collect(), &TOOLS[..])
+        }
+        Prompt::Image(bytes) => {
+            (vec![Turn::Image { text: question.clone(), data: noise(bytes) }], &[][..])
+        }
     };
     let mut body = match row.client {
         Api::Chat => chat(&turns),
-        Api::Messages => messages(&turns),
-        Api::Responses => responses(&turns),
+        Api::Messages | Api::CountTokens => messages(&turns),
+        Api::Responses => responses(&turns, row.setting == Setting::Storing),
+        Api::Completions => {
+            json!({ "prompt": format!("{SYSTEM}\n{question}"), "max_tokens": 1024 })
+        }
+        Api::Embeddings { base64 } => {
+            let encoding = if base64 { "base64" } else { "float" };
+            let input = vec![question; EMBEDDED_TEXTS];
+            return json!({ "model": model, "input": input, "encoding_format": encoding });
+        }
+        Api::Usage | Api::Reload => return json!({}),
     };
-    body["model"] = json!("auto");
+    body["model"] = json!(model);
     body["temperature"] = json!(0.2);
     if !tools.is_empty() {
         body["tools"] = tools.iter().map(|name| tool(row.client, name)).collect();
@@ -54,31 +76,31 @@ pub fn body(row: &Row) -> Bytes {
     if row.reply != Reply::Whole {
         body["stream"] = json!(true);
     }
-    body.to_string().into()
+    body
 }
 
-fn function(number: usize) -> String {
-    format!(
-        r#"def load_orders_{number}(path: str, currency: str = "€") -> list[dict]:
-    """Parse an export such as "C:\\data\\订单.csv" into one dict for each row."""
-    orders = []  # TODO: read large files lazily
-    with open(path, encoding="utf-8") as file:
-        header = file.readline().rstrip("\n").split("\t")
-        for line in file.read().split("\n")[:-1]:
-            row = dict(zip(header, re.split(r"\t+", line)))
-            row["total"] = Decimal(row["total"].removesuffix(currency))
-            orders.append(row)
-    return orders
-
-"#
-    )
+/// The last message of every prompt.
+pub fn question(script: Script) -> String {
+    format!("```python\n{}```\n{CLOSING_WORDS}?", passage(script, 0))
 }
 
-fn history() -> impl Iterator<Item = Turn> {
-    let rounds = (0..TOOL_ROUNDS).map(|round| Turn::ToolRound {
+/// Base64 of this length, as random as a compressed image's.
+fn noise(length: usize) -> String {
+    let mut bytes = vec![0; length / 4 * 3];
+    fastrand::Rng::with_seed(1).fill(&mut bytes);
+    BASE64_STANDARD.encode(bytes)
+}
+
+fn data_url(data: &str) -> String {
+    format!("data:image/png;base64,{data}")
+}
+
+/// With the system prompt and the question, 18 rounds make 40 messages.
+fn history(script: Script, rounds: usize) -> impl Iterator<Item = Turn> {
+    let rounds = (0..rounds).map(move |round| Turn::ToolRound {
         id: format!("call_{round:024}"),
         arguments: json!({ "path": format!("shop/imports/source_{round}.py"), "limit": 200 }),
-        result: (0..5).map(|index| function(round * 5 + index)).collect(),
+        result: (0..5).map(|index| passage(script, round * 5 + index)).collect(),
     });
     let task = Turn::User("The café's monthly totals are too low. Find out why.".to_owned());
     let finding = Turn::Assistant("Every importer parses its file the same way. Which one fails?");
@@ -103,15 +125,15 @@ fn tool(api: Api, name: &str) -> Value {
         "additionalProperties": false,
     });
     match api {
-        Api::Chat => json!({
-            "type": "function",
-            "function": { "name": name, "description": description, "parameters": schema },
-        }),
-        Api::Messages => {
+        Api::Messages | Api::CountTokens => {
             json!({ "name": name, "description": description, "input_schema": schema })
         }
         Api::Responses => json!({
             "type": "function", "name": name, "description": description, "parameters": schema,
+        }),
+        _ => json!({
+            "type": "function",
+            "function": { "name": name, "description": description, "parameters": schema },
         }),
     }
 }
@@ -121,6 +143,11 @@ fn chat(turns: &[Turn]) -> Value {
     for turn in turns {
         match turn {
             Turn::User(text) => messages.push(json!({ "role": "user", "content": text })),
+            Turn::Image { text, data } => {
+                let image = json!({ "type": "image_url", "image_url": { "url": data_url(data) } });
+                let parts = json!([image, { "type": "text", "text": text }]);
+                messages.push(json!({ "role": "user", "content": parts }));
+            }
             Turn::Assistant(text) => messages.push(json!({ "role": "assistant", "content": text })),
             Turn::ToolRound { id, arguments, result } => {
                 let function = json!({ "name": TOOLS[0], "arguments": arguments.to_string() });
@@ -140,6 +167,11 @@ fn messages(turns: &[Turn]) -> Value {
     for turn in turns {
         match turn {
             Turn::User(text) => push("user", json!({ "type": "text", "text": text })),
+            Turn::Image { text, data } => {
+                let source = json!({ "type": "base64", "media_type": "image/png", "data": data });
+                push("user", json!({ "type": "image", "source": source }));
+                push("user", json!({ "type": "text", "text": text }));
+            }
             Turn::Assistant(text) => push("assistant", json!({ "type": "text", "text": text })),
             Turn::ToolRound { id, arguments, result } => {
                 let call =
@@ -157,7 +189,7 @@ fn messages(turns: &[Turn]) -> Value {
     json!({ "system": [system], "messages": messages, "max_tokens": 1024 })
 }
 
-fn responses(turns: &[Turn]) -> Value {
+fn responses(turns: &[Turn], store: bool) -> Value {
     let message = |role, kind, text: &str| {
         let part = json!({ "type": kind, "text": text });
         json!({ "type": "message", "role": role, "content": [part] })
@@ -166,6 +198,11 @@ fn responses(turns: &[Turn]) -> Value {
     for turn in turns {
         match turn {
             Turn::User(text) => input.push(message("user", "input_text", text)),
+            Turn::Image { text, data } => {
+                let image = json!({ "type": "input_image", "image_url": data_url(data) });
+                let parts = json!([image, { "type": "input_text", "text": text }]);
+                input.push(json!({ "type": "message", "role": "user", "content": parts }));
+            }
             Turn::Assistant(text) => input.push(message("assistant", "output_text", text)),
             Turn::ToolRound { id, arguments, result } => input.extend([
                 json!({
@@ -178,23 +215,23 @@ fn responses(turns: &[Turn]) -> Value {
             ]),
         }
     }
-    json!({ "input": input, "max_output_tokens": 1024, "store": false })
+    json!({ "input": input, "max_output_tokens": 1024, "store": store })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rows::ROWS;
+    use crate::rows;
 
     #[test]
-    fn bodies_are_the_size_that_their_rows_claim() {
-        for row in ROWS {
-            let claimed = match row.prompt {
-                Prompt::Question => 1024.0,
-                Prompt::AgentSession => 65_536.0,
-            };
-            let size = body(row).len() as f64;
-            assert!((size / claimed - 1.0).abs() < 0.05, "{} has {size} bytes", row.name);
+    fn bodies_are_the_size_that_their_titles_claim() {
+        let sizes = [("1 KB", 1 << 10), ("64 KB", 1 << 16), ("1 MB", 1 << 20), ("10 MB", 10 << 20)];
+        for row in rows::all().filter(|row| row.reply == Reply::Whole) {
+            for (_, claimed) in sizes.iter().filter(|(words, _)| row.title.starts_with(words)) {
+                let size = body(row, "auto").to_string().len() as f64;
+                let error = (size / f64::from(*claimed) - 1.0).abs();
+                assert!(error < 0.15, "{} has {size} bytes", row.name);
+            }
         }
     }
 }

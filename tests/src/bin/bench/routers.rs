@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::Options;
+use crate::options::Effort;
 use crate::rig::{Rig, Server};
 use crate::rows::SMALL;
 use crate::statistics::median;
@@ -15,7 +15,7 @@ use crate::traffic::{WARM_UP, full_load};
 /// calls the router, which asks for a header, finds none and does not match.
 const CALLS: usize = 100;
 
-pub async fn report(rig: &Rig, folder: &Path, options: &Options) -> Result<()> {
+pub async fn report(rig: &Rig, folder: &Path, effort: Effort) -> Result<()> {
     let mock = rig.start_mock(&SMALL).await?;
     println!("\n| router | size, KB | CPU µs per call | cached start to first reply, s |");
     println!("|---|--:|--:|--:|");
@@ -28,13 +28,13 @@ pub async fn report(rig: &Rig, folder: &Path, options: &Options) -> Result<()> {
         full_load(&many, WARM_UP).await?;
 
         let (mut micros, mut seconds) = (Vec::new(), Vec::new());
-        for _ in 0..options.rounds.get() {
-            let baseline = full_load(&one, options.duration).await?.cpu_micros;
-            let added = full_load(&many, options.duration).await?.cpu_micros - baseline;
+        for _ in 0..effort.rounds {
+            let baseline = full_load(&one, effort.duration).await?.cpu_micros;
+            let added = full_load(&many, effort.duration).await?.cpu_micros - baseline;
             micros.push(added / CALLS as f64);
 
             let fresh = start(rig, &mock, &router, 1).await?;
-            fresh.load.exchange(&mut fresh.load.connect().await?).await?;
+            fresh.load.once().await?;
             seconds.push(fresh.launched.elapsed().as_secs_f64());
         }
         println!("| {language} | {kilobytes} | {:.2} | {:.3} |", median(micros), median(seconds));

@@ -1,7 +1,9 @@
 //! Summaries of samples.
 
+use std::time::Duration;
+
 /// The smallest sample that at least `share` of them do not exceed.
-pub fn percentile(samples: impl IntoIterator<Item = f64>, share: f64) -> f64 {
+fn percentile(samples: impl IntoIterator<Item = f64>, share: f64) -> f64 {
     let mut samples: Vec<f64> = samples.into_iter().collect();
     samples.sort_by(f64::total_cmp);
     let rank = (samples.len() as f64 * share).ceil() as usize;
@@ -10,6 +12,10 @@ pub fn percentile(samples: impl IntoIterator<Item = f64>, share: f64) -> f64 {
 
 pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
     percentile(samples, 0.5)
+}
+
+pub fn millis_at(latencies: &[Duration], share: f64) -> f64 {
+    percentile(latencies.iter().map(Duration::as_secs_f64), share) * 1e3
 }
 
 #[cfg(test)]

@@ -4,21 +4,21 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use crate::gateways::{AGENTROUTER, GATEWAYS};
+use crate::gateways::{AGENTROUTER, Gateway};
+use crate::options::Effort;
 use crate::rig::{Rig, Server};
 use crate::rows::Row;
-use crate::statistics::{median, percentile};
+use crate::statistics::{median, millis_at};
 
 /// Opens the upstream connections and fills the instance pools before anything is counted.
 pub const WARM_UP: Duration = Duration::from_millis(200);
 
 pub struct Figures {
-    pub gateway: &'static str,
+    pub gateway: &'static Gateway,
     pub cpu_micros: f64,
     pub requests_per_second: f64,
-    /// Beyond the same percentile of calling the mock directly.
-    pub added_p50_millis: f64,
-    pub added_p99_millis: f64,
+    /// At p50 and p99, beyond the same percentile of calling the mock directly.
+    pub added_millis: Option<[f64; 2]>,
 }
 
 pub struct Round {
@@ -36,30 +36,34 @@ struct Samples {
 pub async fn measure(
     rig: &Rig,
     row: &Row,
-    rounds: usize,
-    duration: Duration,
+    effort: Effort,
+    fixed_rate: Option<u32>,
 ) -> Result<Vec<Figures>> {
     let mock = rig.start_mock(row).await?;
     let mut contestants = Vec::new();
-    for gateway in GATEWAYS {
+    for gateway in rig.gateways(row) {
         let server = rig.start_gateway(gateway, row, &mock).await?;
-        full_load(&server, WARM_UP).await.context(gateway.name)?;
-        contestants.push((gateway.name, server, Samples::default()));
+        full_load(&server, WARM_UP.min(effort.duration)).await.context(gateway.name)?;
+        contestants.push((gateway, server, Samples::default()));
     }
 
-    let fixed_rate_time = duration.mul_f64(0.3);
+    let fixed_rate_time = effort.duration.mul_f64(0.3);
     let mut direct = Vec::new();
-    for _ in 0..rounds {
-        for (name, server, samples) in &mut contestants {
-            samples.rounds.push(full_load(server, duration).await.context(*name)?);
+    for _ in 0..effort.rounds {
+        for (gateway, server, samples) in &mut contestants {
+            samples.rounds.push(full_load(server, effort.duration).await.context(gateway.name)?);
         }
-        direct.extend(mock.load.at_rate(row.fixed_rate, fixed_rate_time).await?);
-        for (name, server, samples) in &mut contestants {
-            let latencies = server.load.at_rate(row.fixed_rate, fixed_rate_time).await;
-            samples.latencies.extend(latencies.context(*name)?);
+        let Some(rate) = fixed_rate else { continue };
+        direct.extend(mock.load.at_rate(rate, fixed_rate_time).await?);
+        for (gateway, server, samples) in contestants.iter_mut().filter(|it| it.2.keeps_up(rate)) {
+            let latencies = server.load.at_rate(rate, fixed_rate_time).await;
+            samples.latencies.extend(latencies.context(gateway.name)?);
         }
     }
-    Ok(contestants.iter().map(|(name, _, samples)| samples.summarise(name, &direct)).collect())
+    Ok(contestants
+        .iter()
+        .map(|(gateway, _, samples)| samples.summarise(gateway, &direct))
+        .collect())
 }
 
 /// Keeps AgentRouter under one row's load while a profiler watches it.
@@ -71,6 +75,20 @@ pub async fn hold(rig: &Rig, row: &Row, duration: Duration) -> Result<()> {
     let Round { cpu_micros, requests_per_second } = full_load(&server, duration).await?;
     println!("{cpu_micros:.1} µs of CPU per request, {requests_per_second:.0} requests per second");
     Ok(())
+}
+
+/// The median CPU time per request of each server, in µs. They take turns.
+pub async fn compare(servers: [&Server; 2], effort: Effort) -> Result<[f64; 2]> {
+    let mut micros = [Vec::new(), Vec::new()];
+    for server in servers {
+        full_load(server, WARM_UP.min(effort.duration)).await?;
+    }
+    for _ in 0..effort.rounds {
+        for (server, micros) in servers.iter().zip(&mut micros) {
+            micros.push(full_load(server, effort.duration).await?.cpu_micros);
+        }
+    }
+    Ok(micros.map(median))
 }
 
 pub async fn full_load(server: &Server, duration: Duration) -> Result<Round> {
@@ -87,17 +105,18 @@ pub async fn full_load(server: &Server, duration: Duration) -> Result<Round> {
 }
 
 impl Samples {
-    fn summarise(&self, gateway: &'static str, direct: &[Duration]) -> Figures {
-        let millis = |latencies: &[Duration], share| {
-            percentile(latencies.iter().map(Duration::as_secs_f64), share) * 1e3
-        };
-        let added = |share| millis(&self.latencies, share) - millis(direct, share);
+    /// At a rate that needs more than a core, latency would show only how long the queue grew.
+    fn keeps_up(&self, rate: u32) -> bool {
+        self.rounds.first().is_some_and(|round| round.cpu_micros * f64::from(rate) < 1e6)
+    }
+
+    fn summarise(&self, gateway: &'static Gateway, direct: &[Duration]) -> Figures {
+        let added = |share| millis_at(&self.latencies, share) - millis_at(direct, share);
         Figures {
             gateway,
             cpu_micros: median(self.rounds.iter().map(|round| round.cpu_micros)),
             requests_per_second: median(self.rounds.iter().map(|round| round.requests_per_second)),
-            added_p50_millis: added(0.5),
-            added_p99_millis: added(0.99),
+            added_millis: (!self.latencies.is_empty()).then(|| [0.5, 0.99].map(added)),
         }
     }
 }

@@ -1,71 +1,10 @@
-//! The workloads. A new row is one more entry in `ROWS`.
+//! The workloads of a run without `--rows`: those that have targets.
 
 use std::time::Duration;
 
+use super::{Answer, Api, Link, Pace, Prompt, Reply, Row, Script, Setting};
 use crate::access::Access;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Api {
-    Chat,
-    Messages,
-    Responses,
-}
-
-impl Api {
-    pub fn path(self) -> &'static str {
-        match self {
-            Self::Chat => "/v1/chat/completions",
-            Self::Messages => "/v1/messages",
-            Self::Responses => "/v1/responses",
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Provider {
-    OpenAi,
-    Anthropic,
-}
-
-#[derive(Clone, Copy)]
-pub enum Prompt {
-    /// 1 KB: a system prompt and a question.
-    Question,
-    /// 64 KB: a coding agent's 40 messages and 10 tools.
-    AgentSession,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Reply {
-    Whole,
-    /// 200 chunks of text.
-    Stream(Pace),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Pace {
-    /// A write for each chunk, as a model server makes them.
-    BackToBack,
-    /// Many chunks to a write, so that the work on each is not hidden by system calls.
-    Bursts,
-    Every(Duration),
-}
-
-pub struct Row {
-    pub name: &'static str,
-    pub title: &'static str,
-    pub client: Api,
-    pub provider: Provider,
-    pub prompt: Prompt,
-    pub reply: Reply,
-    pub access: Access,
-    /// With the memory cache on, every request but the first is a hit.
-    pub cached: bool,
-    /// Requests per second at which latency is measured: well under what two cores can serve.
-    pub fixed_rate: u32,
-    /// The most that AgentRouter should cost, as a multiple of nginx's CPU time.
-    pub target: Option<f64>,
-}
+use crate::provider::Provider;
 
 pub const SMALL: Row = Row {
     name: "small",
@@ -73,17 +12,22 @@ pub const SMALL: Row = Row {
     client: Api::Chat,
     provider: Provider::OpenAi,
     prompt: Prompt::Question,
+    answer: Answer::Text(60),
     reply: Reply::Whole,
+    script: Script::Latin,
     access: Access::Usual,
-    cached: false,
+    setting: Setting::Usual,
+    front: Link::Plain,
+    back: Link::Plain,
+    concurrency: 32,
     fixed_rate: 1000,
     target: Some(1.5),
 };
 
-const LARGE: Row = Row {
+pub const LARGE: Row = Row {
     name: "large",
     title: "64 KB, 40 messages, 10 tools, relayed",
-    prompt: Prompt::AgentSession,
+    prompt: Prompt::AgentSession(18),
     fixed_rate: 500,
     target: Some(2.0),
     ..SMALL
@@ -92,13 +36,14 @@ const LARGE: Row = Row {
 const STREAM: Row = Row {
     name: "stream",
     title: "200 chunks back to back, relayed",
+    answer: Answer::Text(200),
     reply: Reply::Stream(Pace::BackToBack),
     fixed_rate: 200,
     target: Some(1.0),
     ..SMALL
 };
 
-const BURSTS: Row = Row {
+pub const BURSTS: Row = Row {
     name: "bursts",
     title: "200 chunks in bursts, relayed",
     reply: Reply::Stream(Pace::Bursts),
@@ -106,7 +51,15 @@ const BURSTS: Row = Row {
     ..STREAM
 };
 
-pub const ROWS: &[Row] = &[
+pub const ANTHROPIC_SMALL: Row = Row {
+    name: "anthropic-small",
+    title: "1 KB, chat to Anthropic",
+    provider: Provider::Anthropic,
+    target: Some(2.0),
+    ..SMALL
+};
+
+pub const USUAL: &[Row] = &[
     SMALL,
     LARGE,
     STREAM,
@@ -117,15 +70,9 @@ pub const ROWS: &[Row] = &[
         reply: Reply::Stream(Pace::Every(Duration::from_millis(10))),
         fixed_rate: 50,
         target: Some(1.1),
-        ..SMALL
+        ..STREAM
     },
-    Row {
-        name: "anthropic-small",
-        title: "1 KB, chat to Anthropic",
-        provider: Provider::Anthropic,
-        target: Some(2.0),
-        ..SMALL
-    },
+    ANTHROPIC_SMALL,
     Row {
         name: "anthropic-stream",
         title: "200 chunks, chat to Anthropic",
@@ -156,7 +103,7 @@ pub const ROWS: &[Row] = &[
     Row {
         name: "cache-hit",
         title: "1 KB chat, from the memory cache",
-        cached: true,
+        setting: Setting::Cached,
         target: Some(1.0),
         ..SMALL
     },
@@ -181,14 +128,3 @@ pub const ROWS: &[Row] = &[
         ..SMALL
     },
 ];
-
-/// What `--rows` calls memory and start-up.
-pub const FOOTPRINT: &str = "footprint";
-
-/// Slow enough that every stream is still open when memory is read.
-pub const SLOW_STREAM: Row =
-    Row { name: "slow-stream", reply: Reply::Stream(Pace::Every(Duration::from_secs(1))), ..SMALL };
-
-pub fn named(name: &str) -> Option<&'static Row> {
-    ROWS.iter().chain([&SLOW_STREAM]).find(|row| row.name == name)
-}
