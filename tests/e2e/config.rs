@@ -17,6 +17,9 @@ async fn a_mistake_is_shown_with_its_file_line_and_fix() {
         ("[server]\n\nprot = 1\n".into(), &["config.toml:3", "prot", "port"][..]),
         ("[server]\nread_timeout_ms = \"30000\"\n".into(), &[":2", "read_timeout_ms", "quotes"]),
         ("[log]\nlevel = 'debgu'\n".into(), &[":2", "debug"]),
+        ("[log]\nlevel\u{a0}= 'info'".into(), &[":2", "no-break"]),
+        ("[log]\n\u{3000}level = 'info'".into(), &[":2", "special space"]),
+        ("[log]\nlevel = “info”".into(), &[":2", "curly quotes"]),
         ("[server\n".into(), &["config.toml:1"]),
         (rule_block("r", "codex-7b-py") + &model, &[":4", "codex-7b-python"]),
         (rule_block("r", "codex-7b-python") + "match = { path = '(' }" + &model, &[":5", "path"]),
@@ -27,6 +30,7 @@ async fn a_mistake_is_shown_with_its_file_line_and_fix() {
         ),
         ("[[model_list]]\nname = 'm'\nmodel_type = 'openai'\n".into(), &["endpoint"]),
         (model_block("m", "opnai", "http://model.invalid"), &[":4", "openai"]),
+        ("[[model_list]]\nname = 'm'\nmodel_type = 'ecko'\n".into(), &["did you mean `echo`"]),
         (model.clone() + &model, &["codex-7b-python"]),
         (model.clone() + "api_key = '${NOT_SET_ANYWHERE}'", &[":5", "NOT_SET_ANYWHERE"]),
         (model.clone() + "[plugins.mine]\npath = 'missing.wasm'", &["missing.wasm"]),
@@ -39,6 +43,53 @@ async fn a_mistake_is_shown_with_its_file_line_and_fix() {
 async fn independent_mistakes_are_reported_together() {
     let text = complaint("[server]\nprot = 1\n[log]\nrotation = 'yes'\n[cache]\nttl = 3\n").await;
     assert_mentions(&text, &["prot", "rotation", "ttl_seconds"]);
+}
+
+/// Two mistakes of the file's own, and four that only loading finds.
+fn many_mistakes() -> String {
+    let models = echo_block("m") + "wieght = 1" + &model_block("n", "opnai", "http://a.invalid");
+    let rule = rule_block("r", "gone") + "condition = 'request.txt contains \"a\"'\n";
+    let workflow =
+        "[[workflows]]\nname = 'w'\nsteps = [{ name = 's', model = 'm', prompt = '{{' }]";
+    models + &rule + workflow + &plugin_block("mine", "missing.wasm")
+}
+
+#[tokio::test]
+async fn mistakes_that_only_loading_finds_are_reported_with_the_others() {
+    let gateway = Gateway::start(&echo_block("m")).await;
+    gateway.setup.rewrite_config(&many_mistakes());
+    let reloaded = gateway.admin.request("POST", "/api/reload").send().await.text().to_owned();
+    let started = Setup::new(&many_mistakes()).run(&[]).await.stderr;
+
+    for text in [complaint(&many_mistakes()).await, started, reloaded] {
+        assert_mentions(&text, &["wieght", "gone", "opnai", "request.txt", "prompt", "missing"]);
+        assert_eq!(text.matches("--> ").count(), 6, "{text}");
+    }
+    assert_eq!(gateway.chat("m", "Hi").send().await.answer().text, "Hi");
+}
+
+#[tokio::test]
+async fn a_file_with_one_mistake_gets_one_error_and_opens_no_store() {
+    let model = model_block("m", "openai", "http://a.invalid");
+    for mistake in [
+        model_block("m", "openai", "${UNSET}"),
+        model_block("m", "${UNSET}", "http://a.invalid"),
+        model.replace("endpoint", "endpiont"),
+        model.clone() + "headers = { 'a b' = 'c' }",
+        model.clone() + "proxy = 'nowhere'",
+        model.clone() + "apis = [1]",
+        model.clone() + "options = { max_tokens_field = '${UNSET}' }",
+        model.clone() + &rule_block("r", "m") + "condition = 1",
+        model.clone() + &rule_block("r", "m") + "match.path = '('",
+        model.clone() + "[plugins.mine]\npath = 1",
+        model.clone() + "[server]\ndata_dir = '${UNSET}'",
+    ] {
+        let setup = Setup::verbatim(&format!("sessions.history = true\n{mistake}"));
+        let text = setup.run(OFFLINE).await.stderr;
+        assert_eq!(text.matches("error: ").count(), 1, "{mistake}\n{text}");
+        assert!(!setup.path("compiled").exists(), "{mistake}");
+        assert!(!setup.data_dir().join("sessions.sqlite").exists(), "{mistake}");
+    }
 }
 
 #[tokio::test]
@@ -61,6 +112,7 @@ async fn what_is_legal_but_surely_unintended_is_a_warning() {
     let output = Setup::new(&(config + &rule_block("shadowed", "m"))).run(OFFLINE).await;
     assert_eq!(output.code, Some(0), "{output:?}");
     assert_mentions(&output.text(), &["weight", "shadowed"]);
+    assert_mentions(&Setup::verbatim("").run(OFFLINE).await.stderr, &["warning", "no models"]);
 }
 
 #[tokio::test]

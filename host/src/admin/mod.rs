@@ -26,8 +26,6 @@ use tokio::net::TcpListener;
 use crate::config;
 use crate::gateway::{Gateway, Reloader};
 
-const DEFAULT_PORT: u16 = 9700;
-
 type Failure = (StatusCode, Json<Value>);
 type Outcome = Result<Json<Value>, Failure>;
 type Parameters<T> = Result<Query<T>, QueryRejection>;
@@ -42,7 +40,7 @@ pub struct Admin {
 
 /// None if the default port is taken, which must not keep a second gateway from serving.
 pub async fn bind(config: &config::Admin) -> Result<Option<TcpListener>> {
-    let address = SocketAddr::new(config.ip(), config.port.unwrap_or(DEFAULT_PORT));
+    let address = SocketAddr::new(config.ip(), config.port.unwrap_or(config::Admin::DEFAULT_PORT));
     match TcpListener::bind(address).await {
         Err(error) if config.port.is_none() => {
             tracing::warn!(%error, "no admin listener: cannot listen on {address}; set `admin.port`");

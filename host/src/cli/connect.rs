@@ -78,7 +78,7 @@ impl<'a> Settings<'a> {
             let workflows = config.workflows.iter().map(|workflow| workflow.name.as_str());
             let suggestion = did_you_mean(model, names.chain(workflows));
             bail!(
-                "there is no model or group `{model}`{}",
+                "there is no enabled model, group or workflow `{model}`{}",
                 suggestion.map(|help| format!(": {help}")).unwrap_or_default()
             );
         }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::config::Source;
-use crate::gateway::{Gateway, Lasting, Snapshot};
+use crate::gateway::{Gateway, Lasting, Snapshot, read_config};
 use crate::pipeline::{Draft, Explanation, explain};
 
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ pub struct Explain {
 impl Explain {
     pub async fn run(self, source: &Source) -> Result<()> {
         let draft = self.draft()?;
-        let (config, mut problems) = source.load()?;
+        let (config, mut problems) = read_config(source, None).await?;
         let lasting = Lasting::new(&config)?;
         let snapshot = Snapshot::load(config, &lasting, None, &mut problems).await;
         let snapshot = snapshot.ok_or_else(|| source.report(&problems))?;

@@ -9,7 +9,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::admin::{self, Admin};
 use crate::config::Source;
-use crate::gateway::{Gateway, Lasting, Reloader, Snapshot};
+use crate::gateway::{Gateway, Lasting, Reloader, Snapshot, read_config};
 use crate::server::Server;
 use crate::telemetry::log;
 
@@ -24,7 +24,7 @@ pub enum Origin {
 type Greeter = Box<dyn FnOnce(&Arc<Gateway>, &str) -> String>;
 
 pub async fn serve(source: &Source, origin: Origin) -> Result<()> {
-    let (config, mut problems) = source.load()?;
+    let (config, mut problems) = read_config(source, None).await?;
     let logger = Arc::new(log::start(&config.log)?);
     logger.set_secrets(config.secrets());
     allow_all_descriptors();

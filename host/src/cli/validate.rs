@@ -1,4 +1,4 @@
-//! `--validate`: everything that starting would check, and whether the upstreams answer.
+//! `--validate`: whether a config loads, and whether its upstreams answer.
 
 use std::time::Duration;
 
@@ -8,14 +8,14 @@ use http::{Method, StatusCode};
 
 use crate::api::Api;
 use crate::config::{Problem, Source, key_path};
-use crate::gateway::{Lasting, Snapshot};
+use crate::gateway::{Lasting, Snapshot, read_config};
 use crate::server::tls_acceptor;
 use crate::upstream::Model;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn validate(source: &Source, offline: bool) -> Result<()> {
-    let (config, mut problems) = source.load()?;
+    let (config, mut problems) = read_config(source, None).await?;
     if let Some(Err(error)) = config.server.tls.as_ref().map(tls_acceptor) {
         problems.push(Problem::error(key_path!["server", "tls"], format!("{error:#}")));
     }

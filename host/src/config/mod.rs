@@ -19,7 +19,7 @@ mod tests;
 
 pub use endpoint::Endpoint;
 pub use problem::{KeyPath, Problem, Step};
-pub use report::Report;
+pub use report::{MAX_SHOWN, Report};
 pub use schema::*;
 pub use secret::{HIDDEN, SHORTEST_LIKELY_SECRET, Scrubber, Secret};
 pub use shape::json_schema;

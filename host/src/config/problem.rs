@@ -121,6 +121,15 @@ impl Problem {
         Self { focus: Focus::Key, ..self }
     }
 
+    /// Whether it is about `key`, a value inside it, or a table that holds it.
+    pub fn touches(&self, key: &KeyPath) -> bool {
+        self.key.steps().iter().zip(key.steps()).all(|(own, other)| own == other)
+    }
+
+    pub fn key(&self) -> &KeyPath {
+        &self.key
+    }
+
     pub fn message(&self) -> &str {
         &self.message
     }

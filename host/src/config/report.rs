@@ -6,13 +6,13 @@ use std::ops::Range;
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use toml::de::DeValue;
 
-use super::excerpt::{Excerpt, Redactions};
+use super::excerpt::{Excerpt, Redactions, line_around};
 use super::expand::Environment;
 use super::problem::Focus;
 use super::{Problem, Source, Step};
 
 /// Further problems are only counted.
-pub(super) const MAX_SHOWN: usize = 50;
+pub const MAX_SHOWN: usize = 50;
 
 /// Diagnostics as plain text. It holds no secret.
 #[derive(Clone)]
@@ -27,21 +27,21 @@ impl Report {
     }
 
     pub(super) fn of_syntax(source: &Source, errors: &[toml::de::Error]) -> Self {
+        let text = source.text();
         let mut errors: Vec<_> =
             errors.iter().take(MAX_SHOWN).map(|error| (error.span(), error.message())).collect();
         errors.sort_by_key(|(span, _)| span.as_ref().map(|span| span.start));
         let mut lines: Vec<_> = errors
             .into_iter()
             .map(|(span, message)| {
-                (span.map(|span| Excerpt::of_broken_line(source.text(), span)), message)
+                let line = span.as_ref().map(|span| &text[line_around(text, span.start)]);
+                let help = syntax_help(message, line.unwrap_or_default());
+                (span.map(|span| Excerpt::of_broken_line(text, span)), message, help)
             })
             .collect();
         // Later errors on a line follow from its first.
-        lines.dedup_by_key(|(excerpt, _)| excerpt.as_ref().map(|excerpt| excerpt.line_number));
-        let blocks = lines.into_iter().map(|(excerpt, message)| {
-            let help = message
-                .contains("escape")
-                .then_some("between single quotes, a backslash needs no escaping");
+        lines.dedup_by_key(|(excerpt, ..)| excerpt.as_ref().map(|excerpt| excerpt.line_number));
+        let blocks = lines.into_iter().map(|(excerpt, message, help)| {
             render(source, Level::ERROR, &format!("invalid TOML: {message}"), excerpt, help)
         });
         Self(blocks.collect::<Vec<_>>().join("\n\n"))
@@ -97,6 +97,19 @@ impl fmt::Debug for Report {
 }
 
 impl std::error::Error for Report {}
+
+/// Text copied from a web page or a word processor has characters that only look right.
+fn syntax_help(message: &str, line: &str) -> Option<&'static str> {
+    let is_odd_space = |c: char| !c.is_ascii() && (c.is_whitespace() || c == '\u{200b}');
+    if message.contains("escape") {
+        Some("between single quotes, a backslash needs no escaping")
+    } else if line.contains(is_odd_space) {
+        Some("this line has a no-break or other special space; type an ordinary one")
+    } else {
+        line.contains(['“', '”', '‘', '’'])
+            .then_some("this line has curly quotes; type straight ones")
+    }
+}
 
 fn render(
     source: &Source,

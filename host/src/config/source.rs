@@ -34,7 +34,7 @@ impl Source {
             (Err(error), _) if error.kind() == ErrorKind::NotFound => (
                 format!("there is no config file at {shown}"),
                 Some(
-                    "name one with `--config FILE`, or run `agentrouter demo` to try the gateway without one",
+                    "name one with `--config FILE`, write one with `agentrouter init`, or try `agentrouter demo` without one",
                 ),
             ),
             (Err(error), _) => (format!("cannot read {shown}: {error}"), None),
@@ -78,21 +78,42 @@ impl Source {
         environment: Environment,
     ) -> Result<(Config, Vec<Problem>), Report> {
         let document = self.parse()?;
-        let converted = convert(&document, environment);
+        let (config, mut problems) = self.interpret(&document, environment);
+        match config {
+            Some(config) if !problems.iter().any(Problem::is_error) => Ok((config, problems)),
+            _ => {
+                problems.retain(Problem::is_error);
+                Err(Report::of_problems(self, &document, &problems, environment))
+            }
+        }
+    }
+
+    /// What can be made of a file that has errors, with placeholders for its bad values. It is
+    /// fit only for finding more errors.
+    pub fn salvage(&self) -> Option<(Config, Vec<Problem>)> {
+        let (config, problems) = self.interpret(&self.parse().ok()?, &|name| std::env::var(name));
+        Some((config?, problems))
+    }
+
+    fn interpret(
+        &self,
+        document: &DeValue,
+        environment: Environment,
+    ) -> (Option<Config>, Vec<Problem>) {
+        let converted = convert(document, environment);
         let (mut json, mut problems) = (converted.json, converted.problems);
         inherit_policies(&mut json);
         match serde_json::from_value::<Config>(json) {
             Ok(mut config) => {
                 self.normalize(&mut config);
                 problems.extend(checks::check(&config, &converted.doubtful));
-                if !problems.iter().any(Problem::is_error) {
-                    return Ok((config, problems));
-                }
+                (Some(config), problems)
             }
-            Err(error) => problems.push(Problem::error(KeyPath::default(), error.to_string())),
+            Err(error) => {
+                problems.push(Problem::error(KeyPath::default(), error.to_string()));
+                (None, problems)
+            }
         }
-        problems.retain(Problem::is_error);
-        Err(Report::of_problems(self, &document, &problems, environment))
     }
 
     fn parse(&self) -> Result<DeValue<'_>, Report> {

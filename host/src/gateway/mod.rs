@@ -1,6 +1,7 @@
 //! The running gateway: one snapshot of the config at a time, and the state that outlives it.
 
 mod bookkeeping;
+mod diagnosis;
 mod reload;
 mod snapshot;
 
@@ -12,6 +13,7 @@ use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
+pub use diagnosis::read_config;
 pub use reload::Reloader;
 pub use snapshot::{Lasting, Snapshot};
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::Mutex;
 
-use super::{Gateway, Snapshot};
+use super::{Gateway, Snapshot, read_config};
 use crate::config::{Config, Problem, Report, Source, key_path};
 use crate::intent::Syllabus;
 use crate::plugin::Stamp;
@@ -71,7 +71,7 @@ impl Reloader {
         let config_file = Stamp::of(&self.path);
         read.iter_mut().for_each(|file| *file = Stamp::of(&file.path));
         let source = Source::read(&self.path)?;
-        let (config, mut problems) = source.load()?;
+        let (config, mut problems) = read_config(&source, Some(&self.gateway)).await?;
         let plugins = config.plugins.values().map(|plugin| Stamp::of(&plugin.path));
         let examples = Syllabus::files(&config).map(|path| Stamp::of(path));
         *read = plugins.chain(examples).chain([config_file]).collect();

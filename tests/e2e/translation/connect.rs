@@ -71,3 +71,10 @@ async fn an_unknown_model_is_named_with_a_suggestion() {
     assert_eq!((output.code, output.stdout.as_str()), (Some(1), ""));
     assert_mentions(&output.stderr, &["othr", "other"]);
 }
+
+#[tokio::test]
+async fn a_workflow_has_the_smallest_window_of_its_steps() {
+    let workflow = "[[workflows]]\nname = 'flow'\nsteps = [{ name = 's', models = ['a', 'b'] }]";
+    let output = setup(workflow).run(&["connect", "codex", "--model", "flow"]).await;
+    assert_mentions(&output.stdout, &["model = \"flow\"", "model_context_window = 32000"]);
+}

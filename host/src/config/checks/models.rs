@@ -16,7 +16,7 @@ pub(super) fn check(config: &Config, targets: &Targets, problems: &mut Vec<Probl
     check_names("model_list", config.model_list.iter().map(|model| &model.name), problems);
     for (index, model) in config.model_list.iter().enumerate() {
         let key = key_path!["model_list", index];
-        check_urls(config, model, &key, problems);
+        check_urls(model, &key, problems);
         check_headers(model, &key.join("headers"), problems);
         problems.extend(check_credential(model.api_key.as_ref(), key.join("api_key")));
         problems.extend(
@@ -41,19 +41,18 @@ pub(super) fn check(config: &Config, targets: &Targets, problems: &mut Vec<Probl
             );
         }
     }
+    if config.model_list.is_empty() {
+        let problem = Problem::warning(key_path!["model_list"], "there are no models to serve");
+        problems.push(problem.help("add a `[[model_list]]`, or start from `agentrouter init`"));
+    }
     for name in config.groups.keys() {
         targets.check_group(name, key_path!["groups", name], problems);
     }
 }
 
-fn check_urls(config: &Config, model: &Model, key: &KeyPath, problems: &mut Vec<Problem>) {
-    let endpoint_fault = match &model.endpoint {
-        Some(url) => Endpoint::parse(url).err(),
-        // A plugin says for itself whether it needs one, once it is loaded.
-        None if config.plugins.contains_key(&model.model_type) => None,
-        None if model.model_type == "echo" || model.model_type.is_empty() => None,
-        None => Some("this key is required, except for `echo` models".to_owned()),
-    };
+/// Whether a model needs an endpoint is for its adapter to say, once that is loaded.
+fn check_urls(model: &Model, key: &KeyPath, problems: &mut Vec<Problem>) {
+    let endpoint_fault = model.endpoint.as_ref().and_then(|url| Endpoint::parse(url).err());
     problems.extend(endpoint_fault.map(|fault| Problem::error(key.join("endpoint"), fault)));
     let proxy_fault = model.proxy.as_ref().and_then(|proxy| check_proxy(proxy.expose()).err());
     problems.extend(proxy_fault.map(|fault| Problem::error(key.join("proxy"), fault)));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{OnOverflow, Options, YEAR_MS};
 use crate::config::Secret;
@@ -26,6 +26,7 @@ pub struct Model {
     pub api_key: Option<Secret>,
     /// Sent with every call to the upstream.
     #[serde(default)]
+    #[schemars(extend("default" = {}))]
     pub headers: BTreeMap<String, Secret>,
     /// An outbound proxy's URL; by default, from HTTPS_PROXY, HTTP_PROXY and NO_PROXY.
     pub proxy: Option<Secret>,
@@ -147,7 +148,7 @@ pub struct Group {
     pub strategy: Strategy,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Strategy {
     #[default]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{TERABYTE_MB, YEAR_MS};
 use crate::config::Secret;
@@ -96,10 +96,15 @@ pub struct Admin {
     /// An IP address, or `localhost`.
     pub host: String,
     /// If left out, 9700 is tried, and the gateway serves even if it is taken.
+    #[schemars(extend("default" = Admin::DEFAULT_PORT))]
     pub port: Option<u16>,
     /// Required beyond loopback.
     #[schemars(length(min = 1))]
     pub token: Option<Secret>,
+}
+
+impl Admin {
+    pub const DEFAULT_PORT: u16 = 9700;
 }
 
 impl Default for Admin {
@@ -143,7 +148,7 @@ impl Default for Log {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum LogLevel {
     Error,
@@ -152,7 +157,7 @@ pub enum LogLevel {
     Debug,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum LogFormat {
     Text,

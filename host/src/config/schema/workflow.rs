@@ -1,7 +1,7 @@
 //! `[[workflows]]`.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -29,7 +29,7 @@ pub struct WorkflowStep {
     #[serde(default)]
     pub models: Vec<String>,
     /// With `models`: `first` (the default), `vote`, `judge`, `merge`, or a name under `[plugins]`.
-    #[schemars(length(min = 1))]
+    #[schemars(length(min = 1), extend("default" = "first"))]
     pub select: Option<String>,
     /// The model or group that judges or merges.
     #[schemars(length(min = 1))]
@@ -51,7 +51,7 @@ pub struct WorkflowStep {
     pub on_error: OnError,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnError {
     #[default]

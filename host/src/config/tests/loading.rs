@@ -14,7 +14,7 @@ fn an_empty_file_gives_the_defaults() {
         (config.server.ip().to_string(), config.server.port),
         ("127.0.0.1".to_owned(), 8000)
     );
-    assert!(warnings.is_empty());
+    assert!(matches!(&warnings[..], [only] if only.message().contains("no models")));
 }
 
 #[test]

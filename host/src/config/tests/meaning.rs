@@ -11,7 +11,6 @@ fn models_are_checked() {
     let endpoint = |url: &str| MODEL.replace("http://127.0.0.1:1", url);
     assert_each_fails(&[
         ("MODEL\nMODEL\n", "model_list[1].name: `coder` is already the name of model_list[0]"),
-        (&MODEL.replace("endpoint", "model"), "model_list[0].endpoint: this key is required"),
         (
             &endpoint("localhost:8080"),
             "model_list[0].endpoint: the URL has no scheme; start it with `http://` or",

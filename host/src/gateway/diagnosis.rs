@@ -1,0 +1,46 @@
+//! Reporting all of a config's errors at once. Some show only when its plugins, conditions and
+//! templates are loaded, so a file that already has others is loaded too, and then thrown away.
+
+use super::{Gateway, Lasting, Snapshot};
+use crate::config::{Config, MAX_SHOWN, Problem, Report, Server, Source, key_path};
+
+/// The config and the warnings about it, or its errors. A `running` gateway lends its compiled code.
+pub async fn read_config(
+    source: &Source,
+    running: Option<&Gateway>,
+) -> Result<(Config, Vec<Problem>), Report> {
+    match source.load() {
+        Err(report) => Err(all_errors(source, running).await.unwrap_or(report)),
+        loaded => loaded,
+    }
+}
+
+async fn all_errors(source: &Source, running: Option<&Gateway>) -> Option<Report> {
+    let (config, mut errors) = source.salvage()?;
+    errors.retain(Problem::is_error);
+    if errors.len() >= MAX_SHOWN {
+        return None;
+    }
+    let (config, mut later) = (without_effects(config, &errors), Vec::new());
+    let previous = running.map(Gateway::snapshot);
+    let lasting = match running {
+        Some(gateway) => &gateway.lasting,
+        None => &Lasting::new(&config).ok()?,
+    };
+    Snapshot::load(config, lasting, previous.as_deref(), &mut later).await;
+    // What is said about a placeholder would only mislead.
+    later.retain(|it| it.is_error() && !errors.iter().any(|error| error.touches(it.key())));
+    Some(source.report(&[errors, later].concat()))
+}
+
+/// Leaves out what would open a store or prepare a connection. It has all been checked.
+fn without_effects(mut config: Config, errors: &[Problem]) -> Config {
+    if errors.iter().any(|error| error.touches(&key_path!["server", "data_dir"])) {
+        config.server = Server::default();
+    }
+    for model in &mut config.model_list {
+        (model.api_key, model.headers, model.proxy) = Default::default();
+    }
+    (config.keys, config.cluster, config.cache, config.sessions) = Default::default();
+    config
+}
