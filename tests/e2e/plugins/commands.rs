@@ -171,3 +171,22 @@ async fn test_passes_nothing_by_accident() {
         assert_mentions(&output.text(), &[complaint]);
     }
 }
+
+#[tokio::test]
+async fn a_selector_is_tested_on_candidates() {
+    let case = |header: &str, expect: &str| {
+        format!(
+            "[[case]]\nname = 'with {header}'\nrequest.headers.X-Select = '{header}'\n\
+             candidates = [{{ model = 'a', text = 'No' }}, {{ model = 'b', text = 'Maybe' }}]\n\
+             options.separator = ', '\nexpect.{expect}\n"
+        )
+    };
+    let right = case("", "selection.pick = 1")
+        + &case("all", "selection.text = 'a: No, b: Maybe'")
+        + &case("none", "failure.message = 'all are too short'");
+    assert_mentions(&plugin_test(&longest_selector(), &right).await.stdout, &["3 passed"]);
+
+    let wrong = case("", "selection.pick = 0") + &case("beyond", "selection.pick = 2");
+    let output = plugin_test(&longest_selector(), &wrong).await;
+    assert_mentions(&output.text(), &["/selection/pick", "not offered", "2 of 2 cases failed"]);
+}

@@ -31,6 +31,9 @@ pub struct Case {
     #[serde(default)]
     pub request: ClientRequest,
     pub upstream: Option<UpstreamReply>,
+    /// For a selector: the answers to choose among.
+    #[serde(default)]
+    pub candidates: Vec<Answer>,
     pub expect: Options,
     /// JSON pointers to what the outcome must not hold.
     #[serde(default)]
@@ -57,6 +60,14 @@ pub struct UpstreamReply {
     pub status: u16,
     pub content_type: String,
     pub body: Value,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Answer {
+    pub model: String,
+    pub text: String,
+    pub tool_calls: String,
 }
 
 #[derive(Clone, Copy, Deserialize)]

@@ -10,7 +10,7 @@ use super::cases::ClientRequest;
 use super::rig::{Rig, for_author};
 use crate::config::Options;
 use crate::error::{self, Kind};
-use crate::plugin::{Conditions, Dialect, Selector, WIT_VERSION};
+use crate::plugin::{Conditions, Dialect, WIT_VERSION};
 use crate::wit::selecting::Candidate;
 
 const MOST_CALLS: usize = 2000;
@@ -67,8 +67,7 @@ impl Check {
                 }
             }
             "selector" => {
-                let selector = Selector::start(&rig.with(&self.options)).await;
-                let selector = selector.map_err(cannot_start).map_err(advise)?;
+                let selector = rig.selector(&self.options).await.map_err(advise)?;
                 let answers = ["Yes.", "No."].map(|text| Candidate {
                     model: "model".to_owned(),
                     text: text.to_owned(),

@@ -21,7 +21,7 @@ pub enum Plugin {
     New(new::New),
     /// Show a component's world, WIT version, imports, size, SHA-256 and time per call
     Check(check::Check),
-    /// Run a router or an adapter on fixtures
+    /// Run a router, an adapter or a selector on fixtures
     Test(test::Test),
 }
 

@@ -14,7 +14,7 @@ use crate::api::Api;
 use crate::config::{self, Config, Options, Source};
 use crate::error::Error;
 use crate::intent::Verdict;
-use crate::plugin::{Adapter, Catalog, Dialect, Engine, Loaded, Router};
+use crate::plugin::{Adapter, Catalog, Dialect, Engine, Loaded, Router, Selector};
 use crate::request::{Request, Surroundings};
 use crate::upstream::{Clients, Live, Model};
 use crate::wire::Document;
@@ -63,7 +63,7 @@ impl Rig {
         anyhow!("{}", self.loaded.cannot_start(fault).message())
     }
 
-    pub fn with(&self, options: &Options) -> Loaded {
+    fn with(&self, options: &Options) -> Loaded {
         let mut loaded = self.loaded.clone();
         loaded.options.clone_from(options);
         loaded
@@ -71,6 +71,10 @@ impl Rig {
 
     pub async fn router(&self, options: &Options) -> Result<Router> {
         Router::start(&self.with(options)).await.map_err(|fault| self.cannot_start(&fault))
+    }
+
+    pub async fn selector(&self, options: &Options) -> Result<Selector> {
+        Selector::start(&self.with(options)).await.map_err(|fault| self.cannot_start(&fault))
     }
 
     /// A `model_list` entry of this adapter, with `settings` over made-up values.

@@ -1,4 +1,4 @@
-//! `plugin test`: running a router or an adapter on fixtures, through the gateway's own code.
+//! `plugin test`: running a router, an adapter or a selector on fixtures, through the gateway's own code.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::cases::{self, Case, UpstreamReply, json_text};
+use super::cases::{self, Answer, Case, UpstreamReply, json_text};
 use super::outcome::{self, Outcome, add_events, differences, parsed};
 use super::rig::{Rig, for_author};
 use crate::error::{self, Kind};
@@ -14,6 +14,7 @@ use crate::request::Request;
 use crate::upstream::Model;
 use crate::wire::Framer;
 use crate::wit::adapting::{Call, Framing, Translated, Translation};
+use crate::wit::selecting::{Candidate, Selection};
 use crate::wit::types::Event;
 
 #[derive(clap::Args)]
@@ -30,16 +31,12 @@ impl Test {
         let rig = Rig::new(&self.file, config).await?;
         let world = rig.world();
         ensure!(
-            matches!(world, "router" | "adapter"),
-            "cases are for routers and adapters, and its world is `{world}`"
+            matches!(world, "router" | "adapter" | "selector"),
+            "cases are for routers, adapters and selectors, and its world is `{world}`"
         );
         let mut failed = 0;
         for (file, case) in &cases {
-            let result = match world {
-                "router" => test_router(&rig, case).await,
-                _ => test_adapter(&rig, case).await,
-            };
-            let Err(error) = result else {
+            let Err(error) = test(&rig, case).await else {
                 println!("ok      {}", case.name);
                 continue;
             };
@@ -54,6 +51,20 @@ impl Test {
         ensure!(failed == 0, "{failed} of {} cases failed", cases.len());
         println!("{} passed", cases.len());
         Ok(())
+    }
+}
+
+async fn test(rig: &Rig, case: &Case) -> Result<()> {
+    let world = rig.world();
+    ensure!(
+        world == "adapter" || (case.model.is_empty() && case.upstream.is_none()),
+        "`model` and `upstream` are for adapters"
+    );
+    ensure!(world == "selector" || case.candidates.is_empty(), "`candidates` are for selectors");
+    match world {
+        "router" => test_router(rig, case).await,
+        "selector" => test_selector(rig, case).await,
+        _ => test_adapter(rig, case).await,
     }
 }
 
@@ -73,13 +84,24 @@ fn verify_failure(case: &Case, mut outcome: Outcome, error: error::Error) -> Res
 }
 
 async fn test_router(rig: &Rig, case: &Case) -> Result<()> {
-    ensure!(
-        case.model.is_empty() && case.upstream.is_none(),
-        "`model` and `upstream` are for adapters"
-    );
     let request = rig.request(&case.request, &case.models)?;
     let decision = rig.router(&case.options).await?.route(&request).await.map_err(for_author)?;
     verify(case, &Outcome::from_iter([("decision".into(), outcome::decision(decision))]))
+}
+
+async fn test_selector(rig: &Rig, case: &Case) -> Result<()> {
+    ensure!(!case.candidates.is_empty(), "a selector's case needs `candidates`");
+    let candidates: Vec<_> = (case.candidates.iter().cloned())
+        .map(|Answer { model, text, tool_calls }| Candidate { model, text, tool_calls })
+        .collect();
+    let request = rig.request(&case.request, &case.models)?;
+    let selected = rig.selector(&case.options).await?.select(&request, &candidates).await;
+    let (name, value) = match selected.map_err(for_author)? {
+        Ok(Selection::Pick(position)) => ("selection", json!({ "pick": position })),
+        Ok(Selection::Text(text)) => ("selection", json!({ "text": text })),
+        Err(message) => ("failure", json!({ "message": message })),
+    };
+    verify(case, &Outcome::from_iter([(name.into(), value)]))
 }
 
 /// What an adapter makes of a request.
