@@ -180,9 +180,18 @@ impl Gateway {
     }
 
     pub fn resident_bytes(&self) -> u64 {
-        let statm = fs::read_to_string(self.in_proc("statm"));
-        let pages: u64 = statm.unwrap().split(' ').nth(1).unwrap().parse().unwrap();
-        pages * rustix::param::page_size() as u64
+        self.memory("VmRSS:")
+    }
+
+    /// Resident memory without the pages of the binary, which come in as its code first runs.
+    pub fn anonymous_bytes(&self) -> u64 {
+        self.memory("RssAnon:")
+    }
+
+    fn memory(&self, field: &str) -> u64 {
+        let status = read_lossy(&self.in_proc("status"));
+        let kilobytes = status.split(field).nth(1).unwrap().split_whitespace().next().unwrap();
+        kilobytes.parse::<u64>().unwrap() << 10
     }
 
     pub fn descriptors(&self) -> u64 {

@@ -24,17 +24,16 @@ async fn calls_through_the_python_router_leave_memory_flat() {
     };
     let memory_after = async |calls: usize| {
         stream::iter(0..calls / (RULES + 1)).for_each(&round).await;
-        gateway.resident_bytes()
+        gateway.anonymous_bytes()
     };
 
     let mut sizes = vec![memory_after(20_000).await];
     for _ in 0..STRETCHES {
         sizes.push(memory_after(calls / STRETCHES).await);
     }
-    println!("resident bytes over {calls} calls: {sizes:?}");
+    println!("anonymous bytes over {calls} calls: {sizes:?}");
 
-    // The process grows once, about when its start-up threads retire. A leak keeps growing.
-    let steps = || sizes.windows(2).map(|pair| pair[1].saturating_sub(pair[0]));
-    let growth = steps().sum::<u64>() - steps().max().unwrap();
-    assert!(growth < MAX_GROWTH_BYTES, "it grew by {growth} bytes besides its largest step");
+    // Every rise counts, so that memory given back after start-up cannot hide a leak.
+    let growth: u64 = sizes.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).sum();
+    assert!(growth < MAX_GROWTH_BYTES, "it grew by {growth} bytes");
 }
