@@ -3,6 +3,8 @@
 
 use std::ops::RangeInclusive;
 
+use icu_normalizer::ComposingNormalizer;
+
 /// A fragment's hash, and how much it counts.
 pub type Fragment = (u64, f32);
 
@@ -74,6 +76,8 @@ pub fn fragments(text: &str) -> Vec<Fragment> {
 
 /// In lower case, with all digits alike. A word comes between two [`WORD_EDGE`]s.
 fn tokens(text: &str, mut found: impl FnMut(&[char])) {
+    // macOS, for one, writes an accent or a Hangul syllable as several characters.
+    let text = ComposingNormalizer::new_nfc().normalize(text);
     let mut word = Vec::with_capacity(32);
     word.push(WORD_EDGE);
     for c in text.chars().map(plain_form).flat_map(char::to_lowercase).chain([' ']) {

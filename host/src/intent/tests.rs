@@ -34,6 +34,7 @@ fn intents(names: &[&str]) -> Vec<Intent> {
 
 #[test]
 fn the_way_that_text_was_typed_changes_nothing() {
+    assert_eq!(fragments("re\u{301}sume\u{301} \u{1107}\u{1165}\u{11ab}"), fragments("résumé 번"));
     let plain = fragments("what's (this) 翻译");
     for typed in ["\u{feff}WHAT’S （this） 翻译。", "whats\r\n( ｔｈｉｓ )翻 译?"] {
         assert_eq!(fragments(typed), plain, "{typed}");
