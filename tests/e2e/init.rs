@@ -128,17 +128,3 @@ async fn completions_and_help_name_the_commands() {
         assert_mentions(&setup.run(arguments).await.stdout, &["init", "connect", "validate"]);
     }
 }
-
-#[tokio::test]
-async fn the_configs_in_the_readme_and_the_compose_file_are_valid() {
-    let readme = include_str!("../../README.md").split("```toml\n").nth(1).unwrap();
-    let compose = include_str!("../../packaging/cluster/config/config.toml");
-    for config in [readme.split("```").next().unwrap(), compose] {
-        let variables = ["DEEPSEEK_API_KEY", "AGENTROUTER_API_KEY", "ADMIN_TOKEN"];
-        let setup = variables.iter().fold(Setup::verbatim(config), |setup, name| {
-            setup.env(name, &format!("made-up-{name}"))
-        });
-        let checked = setup.run(&["--validate", "--offline"]).await;
-        assert_eq!((checked.code, checked.stderr.as_str()), (Some(0), ""));
-    }
-}

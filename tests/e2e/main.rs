@@ -19,6 +19,7 @@ mod intents;
 mod keys;
 mod languages;
 mod logging;
+mod manual;
 mod mocks;
 mod operating;
 mod overload;

@@ -55,3 +55,8 @@ pub use text::assert_mentions;
 pub use tls::{CERTIFICATE, Certificate};
 pub use usage::PRICE;
 pub use wait::{eventually, in_time, pause};
+
+/// Compiles the selector that the manual shows.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/workflows.md")]
+struct WorkflowsPage;
