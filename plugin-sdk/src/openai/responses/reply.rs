@@ -59,6 +59,12 @@ struct Incomplete {
 }
 
 #[derive(Deserialize)]
+struct ItemHead {
+    r#type: String,
+    id: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
 struct Item<'a> {
     r#type: String,
     id: Option<String>,
@@ -76,6 +82,17 @@ struct Part<'a> {
     #[serde(borrow)]
     text: Option<Text<'a>>,
     refusal: Option<Text<'a>>,
+}
+
+impl<'a> Item<'a> {
+    /// In items of other types the same members have other shapes, so those are left unread.
+    fn parse(json: &'a str) -> Result<Self, Failure> {
+        let ItemHead { r#type, id } = from_upstream(json)?;
+        match r#type.as_str() {
+            "message" | "reasoning" | "function_call" => from_upstream(json),
+            _ => Ok(Self { r#type, id, ..Self::default() }),
+        }
+    }
 }
 
 impl Decoder {
@@ -118,7 +135,7 @@ impl Decoder {
                 }
             }
             stage @ ("output_item.added" | "output_item.done") => {
-                let item: Item = from_upstream(event.item.map_or("", RawValue::get))?;
+                let item = Item::parse(event.item.map_or("", RawValue::get))?;
                 let id = item.id.as_deref().or(item.call_id.as_deref());
                 let position = self.position(event.output_index, id);
                 self.announce(position, &item, events);
@@ -225,7 +242,7 @@ impl Decoder {
         }
         if self.items.is_empty() {
             for (position, item) in response.output.into_iter().flatten().enumerate() {
-                let item: Item = from_upstream(item.get())?;
+                let item = Item::parse(item.get())?;
                 self.items.push(Progress::default());
                 self.announce(position, &item, events);
                 self.complete(position, item, events);

@@ -169,3 +169,14 @@ fn a_whole_response_is_read_item_by_item() {
         ]
     );
 }
+
+#[test]
+fn items_of_other_types_are_passed_over_whatever_their_shape() {
+    let search = json!({"type": "tool_search_call", "id": "s", "arguments": {"query": "q"}});
+    let done = |item| json!({"type": "response.output_item.done", "item": item});
+    let response = json!({"status": "completed", "output": [search, function_call("c")]});
+    let frames = [done(search), done(function_call("c")), ending("completed", json!({}))];
+    let expected = [Event::tool_call(0, "c", "f"), Event::tool_arguments(0, "{}")];
+    assert_eq!(exchange().reply(response).unwrap()[..2], expected);
+    assert_eq!(exchange().stream(&frames).unwrap()[..2], expected);
+}
