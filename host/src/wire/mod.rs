@@ -1,5 +1,7 @@
 //! Byte formats: JSON that is read and edited in place, and the framing of streams.
 
+#[cfg(test)]
+mod agreement;
 mod document;
 mod framing;
 #[cfg(test)]

@@ -5,8 +5,9 @@ use fastrand::Rng;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::agreement::{check_pointers, check_splice, check_without_repeats, parsed};
 use super::framing::tests::frames;
-use super::{Document, Framer, Node, splice};
+use super::{Document, Framer};
 
 const SEEDS: u64 = 3000;
 /// Few, so that they repeat, and some are the same name spelt twice.
@@ -55,59 +56,12 @@ fn container(rng: &mut Rng, depth: usize) -> String {
     spaced(rng, &if is_object { format!("{{{children}}}") } else { format!("[{children}]") })
 }
 
-fn parsed(json: &str) -> Value {
-    serde_json::from_str(json).unwrap_or_else(|error| panic!("{error} in {json}"))
-}
-
-fn each_document(check: impl Fn(&mut Rng, &Document, Value)) {
+fn each_document(check: impl Fn(&mut Rng, &Document, &Value)) {
     for seed in 0..SEEDS {
         let rng = &mut Rng::with_seed(seed);
         let json = container(rng, 3);
-        check(rng, &Document::parse(json.clone().into()).unwrap(), parsed(&json));
+        check(rng, &Document::parse(json.clone().into()).unwrap(), &parsed(&json));
     }
-}
-
-fn pointer(steps: &[String]) -> String {
-    steps.iter().map(|step| format!("/{}", step.replace('~', "~0").replace('/', "~1"))).collect()
-}
-
-/// Steps that mostly lead to a value.
-fn path(rng: &mut Rng, mut within: &Value) -> Vec<String> {
-    let mut steps = Vec::new();
-    loop {
-        let step = match within {
-            Value::Object(members) => rng.choice(members.keys()).cloned(),
-            Value::Array(elements) => rng.choice(0..elements.len()).map(|at| at.to_string()),
-            _ => None,
-        };
-        let step = step.filter(|_| rng.u8(..8) > 0);
-        steps.push(step.unwrap_or_else(|| pick(rng, &["new", "7", "00", "+0", "-"]).to_owned()));
-        match within.pointer(&pointer(&steps[steps.len() - 1..])) {
-            Some(child) if child.is_object() || child.is_array() || rng.u8(..8) == 0 => {
-                within = child
-            }
-            _ => return steps,
-        }
-        if rng.u8(..3) == 0 {
-            return steps;
-        }
-    }
-}
-
-/// None if the edit cannot be made.
-fn edit(whole: &mut Value, steps: &[String], new: Option<&str>) -> Option<()> {
-    let (last, parents) = steps.split_last()?;
-    let exists = whole.pointer(&pointer(steps)).is_some();
-    match (whole.pointer_mut(&pointer(parents))?, new.map(parsed)) {
-        (Value::Object(members), Some(new)) => _ = members.insert(last.clone(), new),
-        (Value::Object(members), None) => _ = members.remove(last),
-        (Value::Array(elements), Some(new)) if exists => {
-            elements[last.parse::<usize>().ok()?] = new
-        }
-        (Value::Array(elements), None) if exists => _ = elements.remove(last.parse().ok()?),
-        _ => return None,
-    }
-    Some(())
 }
 
 #[test]
@@ -135,52 +89,17 @@ fn a_document_is_accepted_exactly_when_it_is_json() {
 
 #[test]
 fn pointers_agree_with_a_full_parse() {
-    each_document(|rng, document, whole| {
-        for _ in 0..8 {
-            let pointer = pointer(&path(rng, &whole));
-            let (found, expected) = (document.pointer(&pointer), whole.pointer(&pointer));
-            let context = (&pointer, document.root().raw());
-            assert_eq!(found.map(|node| parsed(node.raw())).as_ref(), expected, "{context:?}");
-            let text = found.and_then(Node::as_str);
-            assert_eq!(text.as_deref(), expected.and_then(Value::as_str), "{context:?}");
-        }
-    });
+    each_document(check_pointers);
 }
 
 #[test]
 fn splicing_agrees_with_editing_a_full_parse() {
-    each_document(|rng, document, mut whole| {
-        let mut edits = Vec::<(Vec<String>, Option<String>)>::new();
-        for _ in 0..rng.usize(..4) {
-            let steps = path(rng, &whole);
-            if !edits.iter().any(|(other, _)| other.starts_with(&steps) || steps.starts_with(other))
-            {
-                edits.push((steps, rng.bool().then(|| value(rng, 1))));
-            }
-        }
-        let pointers: Vec<_> = edits.iter().map(|(steps, _)| pointer(steps)).collect();
-        let values = edits.iter().map(|(_, new)| new.as_deref());
-        let spliced = splice(document, pointers.iter().map(String::as_str).zip(values));
-
-        // Pointers name places in the original, so later elements are edited first.
-        edits.sort_by(|a, b| b.0.cmp(&a.0));
-        let edited =
-            edits.iter().try_for_each(|(steps, new)| edit(&mut whole, steps, new.as_deref()));
-        let context = (&edits, document.root().raw());
-        assert_eq!(spliced.ok().map(|json| parsed(&json)), edited.map(|()| whole), "{context:?}");
-    });
+    each_document(|rng, document, whole| check_splice(rng, document, whole, |rng| value(rng, 1)));
 }
 
 #[test]
 fn dropping_repeats_changes_no_value() {
-    each_document(|_, document, whole| {
-        let kept = document.without_repeats();
-        let kept =
-            Document::parse(kept.unwrap_or(document.root().raw().to_owned()).into()).unwrap();
-        let distinct = whole.as_object().map(|members| members.len());
-        assert_eq!(kept.root().count(), distinct.or(document.root().count()));
-        assert_eq!(parsed(kept.root().raw()), whole);
-    });
+    each_document(|_, document, whole| check_without_repeats(document, whole));
 }
 
 #[test]
