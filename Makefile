@@ -20,7 +20,7 @@ PLUGIN_SOURCES = $(shell find wit plugin-sdk host/templates host/src/cli/plugin/
 	-name bindings -prune -o -name __pycache__ -prune -o -type f ! -name 'plugin.wasm*' -print)
 
 .PHONY: run test test-console lint soak bench bench-plugins test-real test-servers test-agents test-encoders test-plugin-memory release wasm-target
-.PHONY: dist test-dist bench-wide bench-growth bench-peers bench-tools
+.PHONY: dist test-dist fuzz bench-wide bench-growth bench-peers bench-tools
 .DELETE_ON_ERROR:
 
 run: release
@@ -40,12 +40,14 @@ test-console: .tools/browser/installed
 	NODE_PATH=.tools/browser/node_modules AGENTROUTER_BIN="$(or $(AGENTROUTER_BIN),$(TARGET)/debug/agentrouter)" \
 		node --test tests/browser/console.test.cjs
 
-lint: wasm-target $(PYTHON_READY) $(NODE_TOOLS)/installed
+lint: wasm-target $(PYTHON_READY) $(NODE_TOOLS)/installed fuzz/Cargo.lock
 	@cargo fmt --version >/dev/null 2>&1 || rustup component add rustfmt
 	@cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	cargo clippy $(addprefix -p ,$(GUESTS)) --target wasm32-wasip2 --locked -- -D warnings
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir "$(TARGET)" --no-default-features -- -D warnings
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
@@ -63,6 +65,11 @@ soak: release
 	scripts/require redis-server
 	SOAK_SECONDS=$(SOAK_SECONDS) SOAK_REQUESTS=$(SOAK_REQUESTS) SOAK_SEED=$(SOAK_SEED) \
 		cargo test --release --locked -p agentrouter-tests --test e2e a_bad_day -- --nocapture
+
+FUZZ_SECONDS ?= 300
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard fuzz/src/bin/*.rs)))
+fuzz: .tools/cargo-fuzz/bin/cargo-fuzz fuzz/Cargo.lock
+	PATH="$(TOOLS)/cargo-fuzz/bin:$$PATH" fuzz/run $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 # Options go in ARGS: make bench ARGS=--help
 BENCH := "$(TARGET)/release/bench" --nginx "$$(command -v nginx)"
@@ -132,6 +139,13 @@ $(PLUGINS)/built: $(PLUGIN_SOURCES) | $(PYTHON_READY)
 	scripts/require jsmn
 	$(WITH_VENV) scripts/build-plugins "$(GATEWAY)" $(@D)
 	touch $@
+
+# So that the fuzzer runs the versions that the gateway does. Cargo adds the fuzzer's own.
+fuzz/Cargo.lock: Cargo.lock
+	cp $< $@
+
+.tools/cargo-fuzz/bin/cargo-fuzz:
+	cargo install --locked --debug --root .tools/cargo-fuzz cargo-fuzz@0.13.2
 
 .tools/browser/installed:
 	scripts/require npm
