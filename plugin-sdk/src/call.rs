@@ -1,7 +1,9 @@
 //! Building the pieces of an upstream call.
 
 use crate::json::Json;
-use crate::{Call, Credential, Edit, Event, Relayed, Target, ToolArguments, ToolCall, Usage};
+use crate::{
+    Call, Credential, Edit, Event, Relayed, Request, Target, ToolArguments, ToolCall, Usage,
+};
 
 /// The path of `operation` on an endpoint given as an origin, a base URL or an operation's URL.
 ///
@@ -55,15 +57,18 @@ impl Relayed {
         Self { call, edits: vec![Edit::set("/model", target.model())], failing_reasons: Vec::new() }
     }
 
-    /// Lowers the output limit at `pointer` to the target's `max_output_tokens`. To llama.cpp a
-    /// negative one means none.
-    pub fn clamp(&mut self, target: &Target, request: &crate::Request, pointer: &str) {
-        let Some(limit) = target.max_output_tokens() else { return };
-        let asked = request.json(pointer).and_then(|asked| asked.parse::<f64>().ok());
-        if asked.is_some_and(|asked| asked > f64::from(limit) || asked < 0.0) {
-            self.edits.push(Edit::set(pointer, limit));
-        }
+    /// Lowers the output limit at `pointer` to `most`, and returns that if it had to.
+    pub fn clamp(&mut self, request: &Request, pointer: &str, most: Option<u32>) -> Option<u32> {
+        let most =
+            most.filter(|most| request.json(pointer).is_some_and(|it| exceeds(&it, *most)))?;
+        self.edits.push(Edit::set(pointer, most));
+        Some(most)
     }
+}
+
+/// Whether an output limit, as JSON, is over `most`. To llama.cpp a negative one means none.
+pub(crate) fn exceeds(asked: &str, most: u32) -> bool {
+    asked.parse().is_ok_and(|asked: f64| asked > f64::from(most) || asked < 0.0)
 }
 
 impl Edit {
@@ -96,19 +101,5 @@ impl Usage {
             cache_write_tokens: 0,
             reasoning_tokens: 0,
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::Request;
-
-    #[test]
-    fn an_unlimited_output_is_clamped_too() {
-        let target = Target::new("m").with_max_output_tokens(100);
-        let mut relayed = Relayed::new(&target, Call::new("/".to_owned()));
-        relayed.clamp(&target, &Request::new("chat", r#"{"max_tokens":-1}"#), "/max_tokens");
-        assert_eq!(relayed.edits[1], Edit::set("/max_tokens", 100_u32));
     }
 }

@@ -45,6 +45,23 @@ impl Failure {
         Self::new(FailureKind::Unavailable, message)
     }
 
+    /// Lets the next candidate try a request that was refused with one of these `phrases`, which
+    /// speak of what this model lacks.
+    pub fn unsupported_if_it_says(mut self, phrases: &[&str]) -> Self {
+        if self.kind == FailureKind::InvalidRequest
+            && phrases.iter().any(|phrase| self.message.contains(phrase))
+        {
+            self.kind = FailureKind::Unsupported;
+        }
+        self
+    }
+
+    /// The model ended its reply with a `reason` that makes the reply worthless.
+    pub fn gave_up(reason: &str) -> Self {
+        let failure = Self::unavailable(format!("the model gave up: {reason}"));
+        Self { code: Some(reason.to_owned()), ..failure }
+    }
+
     /// Reads `{"error": {"message", "type", "code", "param"}}`, the same fields at the top level,
     /// `{"error": "text"}` or plain text. Status 200 stands for an error inside a stream.
     pub fn from_reply(status: u16, body: &str) -> Self {
@@ -79,11 +96,11 @@ impl Failure {
 /// An error inside a stream has no status of its own.
 fn status_of_labels(labels: &str) -> u16 {
     let has = |words: &[&str]| words.iter().any(|word| labels.contains(word));
-    if has(&["rate_limit", "throttling"]) {
+    if has(&["rate_limit", "throttling", "too_many_requests"]) {
         429
     } else if has(&["authentication", "permission", "invalid_api_key"]) {
         401
-    } else if has(&["invalid", "badrequest", "content_filter", "request_too_large"]) {
+    } else if has(&["invalid", "badrequest", "content_filter", "policy", "image", "too_large"]) {
         400
     } else {
         500
@@ -132,6 +149,9 @@ mod tests {
                 Unavailable,
                 "oops",
             ),
+            (200, r#"{"error":{"message":"no","code":"bio_policy"}}"#, InvalidRequest, "no"),
+            (200, r#"{"error":{"message":"no","code":"image_too_small"}}"#, InvalidRequest, "no"),
+            (200, r#"{"error":{"message":"no","type":"too_many_requests"}}"#, RateLimited, "no"),
             (404, r#"{"error":"no such model"}"#, InvalidRequest, "no such model"),
             (408, "timed out\n", Unavailable, "timed out"),
             (502, "", Unavailable, "status 502 with an empty body"),

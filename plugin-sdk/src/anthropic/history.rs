@@ -1,6 +1,7 @@
-//! Repairs a conversation in which other providers served some of the turns.
+//! Repairs a conversation that other models began, or that was written for another.
 
 use std::borrow::Cow;
+use std::thread::LocalKey;
 
 use serde::Deserialize;
 
@@ -15,7 +16,10 @@ const SUSPECT: &str = concat!(
     r#"|"id"\s*:\s*"[A-Za-z0-9_-]*[^A-Za-z0-9_"-]"#,
 );
 
-thread_local!(static GATE: Option<Pattern> = Pattern::regex(SUSPECT).ok());
+thread_local! {
+    static GATE: Option<Pattern> = Pattern::regex(SUSPECT).ok();
+    static SYSTEM_TURN: Option<Pattern> = Pattern::regex(r#""role"\s*:\s*"system""#).ok();
+}
 
 /// The assistant's turn that the request continues. With a thinking budget, the API refuses to
 /// resume a tool loop that has no thinking block.
@@ -23,6 +27,13 @@ pub(super) enum Turn {
     Valid,
     NeverThought,
     LostThinking,
+}
+
+/// What the model asks of a history beyond what every model does.
+#[derive(Clone, Copy)]
+pub(super) struct Needs {
+    pub thinking_in_loop: bool,
+    pub no_system_turns: bool,
 }
 
 #[derive(Deserialize)]
@@ -59,11 +70,15 @@ impl Block<'_> {
 pub(super) fn repair(
     target: &Target,
     request: &Request,
-    budgeted: bool,
+    needs: Needs,
     edits: &mut Vec<Edit>,
 ) -> Turn {
-    let suspect = GATE.with(|gate| gate.as_ref().is_none_or(|gate| request.body_matches(gate)))
-        || (budgeted && request.body_contains("tool_result"));
+    let finds = |gate: &'static LocalKey<Option<Pattern>>| {
+        gate.with(|gate| gate.as_ref().is_none_or(|gate| request.body_matches(gate)))
+    };
+    let suspect = finds(&GATE)
+        || (needs.thinking_in_loop && request.body_contains("tool_result"))
+        || (needs.no_system_turns && finds(&SYSTEM_TURN));
     if !suspect {
         return Turn::Valid;
     }
@@ -80,6 +95,9 @@ pub(super) fn repair(
             in_loop = blocks.iter().any(|block| block.r#type == "tool_result");
             kept_thinking &= in_loop;
             lost_thinking &= in_loop;
+        }
+        if needs.no_system_turns && message.role == "system" {
+            edits.push(Edit::set(format!("/messages/{position}/role"), "user"));
         }
         let (first_edit, mut removed) = (edits.len(), 0);
         for (index, block) in blocks.iter().enumerate() {

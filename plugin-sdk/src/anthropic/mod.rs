@@ -1,15 +1,16 @@
 //! Relaying to an upstream that speaks Anthropic's Messages API.
 
 mod history;
+mod model;
 #[cfg(test)]
 mod tests;
+mod thinking;
 
 use std::borrow::Cow;
 
-use serde::Deserialize;
+pub use model::{Claude, ThinkingStyle, output_limit};
 
-use crate::json::Count;
-use crate::{Call, Edit, Failure, Relayed, Request, Target, fit_identifier, model_version, object};
+use crate::{Call, Failure, Relayed, Request, Target, fit_identifier};
 
 /// The `anthropic-version` sent when the client names none.
 pub const VERSION: &str = "2023-06-01";
@@ -22,17 +23,11 @@ const MIN_BUDGET: u32 = 1024;
 
 const MAX_STAND_IN_ID: usize = 64;
 
-#[derive(Default, Deserialize)]
-struct Thinking {
-    r#type: String,
-    budget_tokens: Option<Count>,
-}
-
 /// Relays a `messages` or `count_tokens` request; `path` is that of messages.
 ///
-/// The edits clamp the output, and remove from the history what other providers left in it that
-/// this one would refuse. The key goes as a bearer token unless the caller changes
-/// `call.credential`.
+/// The edits clamp the output, put thinking in the words that the model takes, and remove from the
+/// history what other providers left in it that this one would refuse. The key goes as a bearer
+/// token unless the caller changes `call.credential`.
 pub fn relay(target: &Target, request: &Request, mut path: String) -> Result<Relayed, Failure> {
     if request.api() == "count_tokens" {
         path.push_str("/count_tokens");
@@ -43,53 +38,16 @@ pub fn relay(target: &Target, request: &Request, mut path: String) -> Result<Rel
         call = call.with_header("anthropic-beta", betas);
     }
     let mut relayed = Relayed::new(target, call);
-    let limit = output_limit(target).filter(|limit| {
-        let asked = request.json("/max_tokens").and_then(|asked| asked.parse::<f64>().ok());
-        asked.is_some_and(|asked| asked > f64::from(*limit))
-    });
-    relayed.edits.extend(limit.map(|limit| Edit::set("/max_tokens", limit)));
-
-    // A malformed field is left for the upstream to explain.
-    let thinking = request.json("/thinking").and_then(|json| serde_json::from_str(&json).ok());
-    let thinking: Thinking = thinking.unwrap_or_default();
-    let budgeted = thinking.r#type == "enabled";
-    let turn = history::repair(target, request, budgeted, &mut relayed.edits);
-    let mut switch_off = match turn {
-        history::Turn::Valid => false,
-        history::Turn::NeverThought => budgeted,
-        // Only Claude is known to resume such a turn while thinking adaptively.
-        history::Turn::LostThinking => {
-            budgeted || (thinking.r#type == "adaptive" && !target.model().contains("claude"))
-        }
+    let clamped = relayed.clamp(request, "/max_tokens", output_limit(target));
+    let model = target.model();
+    let thinking = thinking::Thinking::read(request, &model);
+    let needs = history::Needs {
+        thinking_in_loop: thinking.is_budgeted(),
+        no_system_turns: Claude::named(&model).is_some_and(|claude| !claude.takes_system_turns()),
     };
-    if let (false, Some(limit), Some(Count(asked))) = (switch_off, limit, thinking.budget_tokens) {
-        match fit_budget(asked, limit) {
-            None => switch_off = true,
-            Some(budget) if budget < asked => {
-                relayed.edits.push(Edit::set("/thinking/budget_tokens", budget));
-            }
-            Some(_) => {}
-        }
-    }
-    if switch_off {
-        switch_thinking_off(request, &mut relayed);
-    }
+    let turn = history::repair(target, request, needs, &mut relayed.edits);
+    thinking.edit(request, turn, clamped, &mut relayed);
     Ok(relayed)
-}
-
-/// The target's `max_output_tokens`, or else that of the Claude model it names. An agent that
-/// knows the model only by the gateway's name for it asks for more than many of them allow.
-pub fn output_limit(target: &Target) -> Option<u32> {
-    target.max_output_tokens().or_else(|| {
-        let model = target.model();
-        Some(match model_version(model.split_once("claude")?.1)? {
-            version if version < (3, 5) => 4096,
-            (3, 5) => 8192,
-            (4, 0 | 1) if model.contains("opus") => 32_000,
-            version if version < (4, 6) => 64_000,
-            _ => 128_000,
-        })
-    })
 }
 
 /// A thinking budget that the API takes with `max_tokens`, or `None` if there is no room for one.
@@ -106,23 +64,5 @@ pub fn fit_call_id(id: &str) -> Cow<'_, str> {
         Cow::Borrowed(id)
     } else {
         fit_identifier(id, MAX_STAND_IN_ID)
-    }
-}
-
-fn switch_thinking_off(request: &Request, relayed: &mut Relayed) {
-    #[derive(Deserialize)]
-    struct Strategy {
-        r#type: String,
-    }
-
-    relayed.edits.push(Edit::set("/thinking", object! { "type": "disabled" }));
-    relayed.call.dropped.push("thinking".to_owned());
-    // The API refuses to clear old thinking in a request that does not think.
-    let strategies = request.json("/context_management/edits").unwrap_or_default();
-    let strategies: Vec<Strategy> = serde_json::from_str(&strategies).unwrap_or_default();
-    for (index, strategy) in strategies.iter().enumerate() {
-        if strategy.r#type.starts_with("clear_thinking") {
-            relayed.edits.push(Edit::remove(format!("/context_management/edits/{index}")));
-        }
     }
 }

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::{Edit, object};
 
 /// The edits after the first, which names the model.
 fn edits(target: &Target, body: &Value) -> Vec<Edit> {
@@ -127,4 +128,81 @@ fn a_foreign_call_id_changes_in_the_call_and_its_result() {
             Edit::set("/messages/1/content/0/tool_use_id", &*id)
         ]
     );
+}
+
+#[test]
+fn each_generation_has_its_own_output_limit() {
+    for (model, limit) in [
+        ("claude-3-haiku-20240307", 4096),
+        ("claude-3-5-sonnet-latest", 8192),
+        ("claude-opus-4-1", 32_000),
+        ("us.anthropic.claude-sonnet-4-20250514-v1:0", 64_000),
+        ("claude-opus-4-5", 64_000),
+        ("claude-sonnet-4-6", 128_000),
+        ("claude-haiku-5-5", 128_000),
+    ] {
+        assert_eq!(output_limit(&Target::new(model)), Some(limit), "{model}");
+    }
+}
+
+#[test]
+fn adaptive_thinking_becomes_a_budget_for_a_model_that_lacks_it() {
+    let mut body = json!({"max_tokens": 8000, "thinking": {"type": "adaptive"},
+        "output_config": {"effort": "max"}});
+    let budget =
+        [Edit::set("/thinking/type", "enabled"), Edit::set("/thinking/budget_tokens", 6000_u32)];
+    let effort = "/output_config/effort";
+    for (model, last) in [
+        ("claude-sonnet-4-5", Edit::remove(effort)),
+        ("claude-opus-4-5", Edit::set(effort, "high")),
+    ] {
+        assert_eq!(edits(&Target::new(model), &body), [&budget[..], &[last]].concat());
+    }
+    for model in ["claude-opus-4-6", "claude-opus-5-5", "deepseek-flash"] {
+        assert_eq!(edits(&Target::new(model), &body), []);
+    }
+    body["tool_choice"] = json!({"type": "any"});
+    assert_eq!(
+        edits(&Target::new("claude-haiku-4-5"), &body),
+        [switched_off(), Edit::remove(effort)]
+    );
+}
+
+#[test]
+fn a_budget_becomes_an_effort_for_a_model_that_takes_none() {
+    let body = tool_loop("enabled", json!({"type": "text", "text": "ok"}));
+    assert_eq!(
+        edits(&Target::new("claude-opus-5-5"), &body),
+        [
+            Edit::set("/thinking/type", "adaptive"),
+            Edit::remove("/thinking/budget_tokens"),
+            Edit::set("/output_config", object! { "effort": "low" }),
+        ]
+    );
+}
+
+#[test]
+fn thinking_is_switched_off_in_the_models_own_words() {
+    let body = json!({"thinking": {"type": "disabled"}});
+    for (model, edit) in [
+        ("claude-opus-5", None),
+        ("claude-haiku-5-5", None),
+        ("claude-sonnet-5-5", Some(Edit::set("/thinking/type", "between_tools"))),
+        ("claude-opus-5-5", Some(Edit::remove("/thinking"))),
+        ("claude-fable-5", Some(Edit::remove("/thinking"))),
+    ] {
+        assert_eq!(edits(&Target::new(model), &body), edit.as_slice(), "{model}");
+    }
+}
+
+#[test]
+fn a_system_turn_becomes_the_users_for_a_model_that_does_not_heed_it() {
+    let body =
+        json!({"messages": [{"role": "user", "content": "a"}, {"role": "system", "content": "b"}]});
+    for model in ["claude-sonnet-4-5", "claude-opus-4-7", "claude-sonnet-5"] {
+        assert_eq!(edits(&Target::new(model), &body), [Edit::set("/messages/1/role", "user")]);
+    }
+    for model in ["claude-opus-4-8", "claude-sonnet-5-5", "local"] {
+        assert_eq!(edits(&Target::new(model), &body), []);
+    }
 }

@@ -58,10 +58,7 @@ impl Deltas {
             "length" | "max_tokens" | "model_length" => StopReason::Length,
             "tool_calls" | "function_call" => StopReason::ToolCalls,
             "content_filter" => StopReason::ContentFilter,
-            failing if FAILING_REASONS.contains(&failing) => {
-                let failure = Failure::unavailable(format!("the model gave up: {failing}"));
-                return Err(Failure { code: Some(failing.to_owned()), ..failure });
-            }
+            failing if FAILING_REASONS.contains(&failing) => return Err(Failure::gave_up(failing)),
             _ if self.refused => StopReason::ContentFilter,
             _ => StopReason::EndTurn,
         };

@@ -28,7 +28,11 @@ const MISSING_FEATURE: &[&str] = &[
     "is too large to process",
 ];
 
-/// As [`Failure::from_reply`], and knows the server errors that a request itself causes.
+/// How OpenAI's newer models refuse tools in chat.
+const NEEDS_RESPONSES: &str = "Function tools with reasoning_effort are not supported";
+
+/// As [`Failure::from_reply`], and knows the server errors that a request itself causes, and the
+/// refusals that hold for only some models.
 pub fn decode_error(status: u16, body: &str) -> Failure {
     let mut failure = Failure::from_reply(status, body);
     if failure.kind == FailureKind::Unavailable {
@@ -39,5 +43,8 @@ pub fn decode_error(status: u16, body: &str) -> Failure {
             failure.kind = FailureKind::InvalidRequest;
         }
     }
-    failure
+    if failure.message.contains(NEEDS_RESPONSES) {
+        failure.message.push_str(" (other client APIs need `responses` in the model's `apis`)");
+    }
+    failure.unsupported_if_it_says(&[NEEDS_RESPONSES, "'stop' is not supported"])
 }

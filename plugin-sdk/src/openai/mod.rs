@@ -33,6 +33,7 @@
 mod api;
 mod deltas;
 mod error;
+mod models;
 mod provider;
 mod relay;
 mod reply;
@@ -51,5 +52,5 @@ pub use relay::{Members, relay, relayed_objects};
 pub use reply::Decoder;
 pub use request::{Body, chat_body, completion_body, embeddings_body};
 pub use responses::ITEM_ID_MARK;
-pub use rules::{LimitField, Reasoning, Replay, Rules};
+pub use rules::{BesideTools, LimitField, Reasoning, Replay, Rules};
 pub use writer::Writer;

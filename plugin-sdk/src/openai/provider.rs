@@ -1,7 +1,9 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Api, Decoder, Rules, chat_body, completion_body, embeddings_body, responses};
+use super::{
+    Api, BesideTools, Decoder, Rules, chat_body, completion_body, embeddings_body, responses,
+};
 use crate::pivot::{ChatRequest, CompletionRequest, EmbeddingsRequest};
 use crate::{
     Adapter, Call, Description, Event, Failure, Frame, Relayed, Request, Target, Translation,
@@ -71,17 +73,26 @@ impl<P: Provider> Adapter for P {
         &self,
         target: &Target,
         _: &Request,
-        chat: ChatRequest,
+        mut chat: ChatRequest,
     ) -> Result<Translation<State>, Failure> {
         let rules = self.rules(target);
-        if target.speaks(Api::Responses.name()) && !target.speaks(Api::Chat.name()) {
+        let most = rules.most_output(target).unwrap_or(u32::MAX);
+        chat.max_tokens = chat.max_tokens.map(|asked| asked.min(most));
+        let chat_will_do = target.speaks(Api::Chat.name())
+            && (chat.tools.is_empty() || rules.beside_tools == BesideTools::Nothing);
+        if target.speaks(Api::Responses.name()) && !chat_will_do {
             let body = responses::body(target, chat, &rules)?;
             return Ok(body.send_with(self.call(target, Api::Responses), |names| {
                 State(Reader::Responses(responses::Decoder::new(names)))
             }));
         }
-        require(target, Api::Chat)?;
-        Ok(chat_body(target, chat, &rules)?.send(self.call(target, Api::Chat)))
+        // The servers that offer Messages do so beside chat, and nothing is translated to it.
+        if !target.speaks(Api::Messages.name()) {
+            require(target, Api::Chat)?;
+        }
+        let mut call = self.call(target, Api::Chat);
+        call.dropped.extend(rules.fit_effort_to_chat(&mut chat));
+        Ok(chat_body(target, chat, &rules)?.send(call))
     }
 
     fn completion(

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::deltas::FAILING_REASONS;
 use super::{Api, LimitField, Rules, responses};
+use crate::call::exceeds;
 use crate::json::{RawValue, Text};
 use crate::{Call, Edit, Failure, Relayed, Request, Target, anthropic, object};
 
@@ -17,18 +18,19 @@ pub fn relay(
     rules: &Rules,
 ) -> Result<Relayed, Failure> {
     let mut relayed = Relayed::new(target, call);
+    let most = rules.most_output(target);
     match api {
         Api::Chat => {
-            limit_chat(target, request, rules, &mut relayed);
+            limit_chat(request, rules.limit_field, most, &mut relayed);
             watch_choices(request, &mut relayed);
             remove_reasoning_blocks(request, &mut relayed.edits);
         }
         Api::Completions => {
-            relayed.clamp(target, request, "/max_tokens");
+            relayed.clamp(request, "/max_tokens", most);
             watch_choices(request, &mut relayed);
         }
         Api::Responses => {
-            relayed.clamp(target, request, "/max_output_tokens");
+            relayed.clamp(request, "/max_output_tokens", most);
             responses::keep_own_reasoning(target, request, &mut relayed.edits)?;
         }
         Api::Messages => return relay_messages(target, request, relayed.call),
@@ -47,22 +49,21 @@ fn relay_messages(target: &Target, request: &Request, call: Call) -> Result<Rela
     Ok(relayed)
 }
 
-fn limit_chat(target: &Target, request: &Request, rules: &Rules, relayed: &mut Relayed) {
-    let (known, other) = match rules.limit_field {
+fn limit_chat(request: &Request, field: LimitField, most: Option<u32>, relayed: &mut Relayed) {
+    let (known, other) = match field {
         LimitField::MaxCompletionTokens => ("/max_completion_tokens", "/max_tokens"),
         _ => ("/max_tokens", "/max_completion_tokens"),
     };
-    relayed.clamp(target, request, known);
-    if matches!(rules.limit_field, LimitField::PreferOlder | LimitField::PreferNewer) {
-        return relayed.clamp(target, request, other);
-    }
-    let Some(asked) = request.json(other) else { return };
-    relayed.edits.push(Edit::remove(other));
-    if request.json(known).is_none_or(|limit| limit == "null") {
-        let over = |limit: &u32| asked.parse().is_ok_and(|asked: f64| asked > f64::from(*limit));
-        let value =
-            target.max_output_tokens().filter(over).map_or(asked, |limit| limit.to_string());
-        relayed.edits.push(Edit { pointer: known.to_owned(), value: Some(value) });
+    relayed.clamp(request, known, most);
+    if matches!(field, LimitField::PreferOlder | LimitField::PreferNewer) {
+        relayed.clamp(request, other, most);
+    } else if let Some(asked) = request.json(other) {
+        relayed.edits.push(Edit::remove(other));
+        if request.json(known).is_none_or(|limit| limit == "null") {
+            let lowered = most.filter(|most| exceeds(&asked, *most));
+            let value = lowered.map_or(asked, |most| most.to_string());
+            relayed.edits.push(Edit { pointer: known.to_owned(), value: Some(value) });
+        }
     }
 }
 

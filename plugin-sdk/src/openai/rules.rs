@@ -1,12 +1,21 @@
 use serde::Deserialize;
 
+use crate::Target;
+use crate::pivot::ChatRequest;
+
+/// Every `reasoning_effort`, weakest first.
+const EFFORTS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
+
 /// Where OpenAI-like servers differ. The default suits vLLM, llama.cpp and most hosted ones.
 #[derive(Debug, Default, Clone, Copy)]
 pub struct Rules {
     pub limit_field: LimitField,
+    /// The model's own output limit, which applies unless the target has `max_output_tokens`.
+    pub output_limit: Option<u32>,
     /// A request with more stop strings than this is refused as unsupported.
     pub max_stops: Option<usize>,
     pub reasoning: Reasoning,
+    pub beside_tools: BesideTools,
     pub replay: Replay,
     /// System messages may follow other turns. If not, they become user text: many chat
     /// templates take only one, at the start.
@@ -43,10 +52,19 @@ pub enum Reasoning {
     Optional,
     /// It refuses the field.
     Never,
-    /// It takes `low`, `medium` and `high`, and refuses sampling settings.
-    Always,
-    /// It takes any level, and refuses sampling settings unless the level is `none`.
-    Graded,
+    /// It takes only these `levels`, weakest first, and refuses sampling settings while it reasons.
+    Graded { levels: &'static [&'static str], by_default: bool },
+}
+
+/// What chat refuses in a request with tools. Responses refuses neither.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub enum BesideTools {
+    #[default]
+    Nothing,
+    /// Any `reasoning_effort` but `none`.
+    Effort,
+    /// Its default effort too.
+    Reasoning,
 }
 
 /// Which assistant turns carry their reasoning back in `reasoning_content`.
@@ -64,45 +82,58 @@ impl Rules {
     /// What OpenAI's service asks of every model.
     pub const OPENAI: Self = Self {
         limit_field: LimitField::PreferOlder,
+        output_limit: None,
         max_stops: Some(4),
         reasoning: Reasoning::Optional,
+        beside_tools: BesideTools::Nothing,
         replay: Replay::Never,
         system_anywhere: true,
         text_only: false,
         extra_fields: &["prompt_cache_key", "safety_identifier"],
     };
 
-    /// The rules for one of OpenAI's own models, known by its id; `None` for any other.
-    pub fn of_openai_model(id: &str) -> Option<Self> {
-        let id = id.strip_prefix("ft:").unwrap_or(id);
-        let reasoning = match id.as_bytes() {
-            [b'o', b'1'..=b'9'] | [b'o', b'1'..=b'9', b'-', ..] => Reasoning::Always,
-            [b'g', b'p', b't', b'-', b'3' | b'4', ..] => Reasoning::Never,
-            [b'g', b'p', b't', b'-', b'5'..=b'9', ..] => Reasoning::Graded,
-            _ if id.starts_with("chatgpt-") => Reasoning::Never,
-            _ => return None,
+    pub(super) fn most_output(&self, target: &Target) -> Option<u32> {
+        target.max_output_tokens().or(self.output_limit)
+    }
+
+    /// Lowers the effort to one that chat takes, and returns the hint that is lost, if any.
+    pub(super) fn fit_effort_to_chat(&self, chat: &mut ChatRequest) -> Option<String> {
+        let Reasoning::Graded { levels, .. } = self.reasoning else { return None };
+        let effort = &mut chat.reasoning_effort;
+        if effort.as_deref() == Some("max") {
+            *effort = Some("xhigh".to_owned());
+        }
+        if chat.tools.is_empty() || effort.as_deref() == Some("none") {
+            return None;
+        }
+        let lost = match self.beside_tools {
+            BesideTools::Effort => effort.take(),
+            BesideTools::Reasoning if levels.contains(&"none") => effort.replace("none".to_owned()),
+            _ => None,
         };
-        let limit_field = match reasoning {
-            Reasoning::Never => LimitField::PreferOlder,
-            _ => LimitField::MaxCompletionTokens,
-        };
-        Some(Self { limit_field, reasoning, ..Self::OPENAI })
+        lost.map(|_| "reasoning_effort".to_owned())
     }
 }
 
 impl Reasoning {
-    /// The nearest level that the model takes.
+    /// The nearest level that the model takes. An unknown one is left for the upstream to judge.
     pub(super) fn level(self, effort: String) -> Option<String> {
-        match (self, effort.as_str()) {
-            (Self::Never, _) => None,
-            (Self::Graded, _) => Some(effort),
-            (Self::Always, "none") | (_, "minimal") => Some("low".to_owned()),
-            (_, "xhigh" | "max") => Some("high".to_owned()),
-            _ => Some(effort),
-        }
+        let levels = match self {
+            Self::Never => return None,
+            Self::Optional => &["none", "low", "medium", "high"],
+            Self::Graded { levels, .. } => levels,
+        };
+        let Some(rank) = EFFORTS.iter().position(|known| *known == effort) else {
+            return Some(effort);
+        };
+        let stronger = EFFORTS[rank..].iter().find(|level| levels.contains(level));
+        stronger.or(levels.last()).map(|level| (*level).to_owned())
     }
 
     pub(super) fn allows_sampling(self, level: Option<&str>) -> bool {
-        matches!((self, level), (Self::Optional | Self::Never, _) | (Self::Graded, Some("none")))
+        match self {
+            Self::Optional | Self::Never => true,
+            Self::Graded { by_default, .. } => level.map_or(!by_default, |level| level == "none"),
+        }
     }
 }

@@ -3,8 +3,10 @@
 mod messages;
 mod reply;
 mod request;
+mod schema;
 #[cfg(test)]
 mod tests;
+mod thinking;
 mod tools;
 
 use agentrouter_sdk::pivot::ChatRequest;
@@ -18,13 +20,17 @@ use serde::Deserialize;
 #[serde(deny_unknown_fields)]
 pub struct Anthropic {
     /// By default, read from the model's id.
-    thinking: Option<request::ThinkingStyle>,
+    thinking: Option<anthropic::ThinkingStyle>,
 }
 
 agentrouter_sdk::adapter!(Anthropic);
 
 /// An account out of credit or over its spending limit gets a plain 400 with these words.
 const BILLING: [&str; 2] = ["credit balance is too low", "API usage limits"];
+
+/// How a model refuses what others take, such as a forced call or a prefilled answer.
+const MODEL_LACKS: [&str; 3] =
+    ["not supported for this model", "not supported on this model", "This model does not support"];
 
 impl Adapter for Anthropic {
     type State = reply::Decoder;
@@ -74,7 +80,7 @@ impl Adapter for Anthropic {
         if status == 400 && BILLING.iter().any(|words| failure.message.contains(words)) {
             failure.kind = FailureKind::Denied;
         }
-        failure
+        failure.unsupported_if_it_says(&MODEL_LACKS)
     }
 }
 

@@ -7,12 +7,16 @@ use agentrouter_sdk::{Failure, Target, ToolNames, object};
 
 use crate::tools::MAX_NAME;
 
+const IMAGE_TYPES: &[&str] = &["image/jpeg", "image/png", "image/gif", "image/webp"];
+
 #[derive(Default)]
 pub struct Conversation<'a> {
     turns: Vec<(Role, Vec<Json<'a>>)>,
     /// Whether the assistant's latest turn has tool results, and whether it has thinking.
     in_loop: bool,
     thought: bool,
+    /// Whether any turn has thinking.
+    pub replays_thinking: bool,
 }
 
 impl<'a> Conversation<'a> {
@@ -62,6 +66,7 @@ impl<'a> Conversation<'a> {
         let reasoning = message.reasoning.into_iter();
         let mut content: Vec<_> = reasoning.filter_map(|block| thinking(target, block)).collect();
         self.thought |= !content.is_empty();
+        self.replays_thinking |= self.thought;
         content.extend(blocks(message.content)?);
         content.extend(message.tool_calls.into_iter().map(|call| {
             object! {
@@ -144,10 +149,10 @@ pub fn blocks(parts: Vec<Part>) -> Result<Vec<Json>, Failure> {
             Content::Text(text) if text.is_blank() => continue,
             Content::Text(text) => object! { "type": "text", "text": text },
             Content::Image { url, .. } => {
-                object! { "type": "image", "source": source(&url, "image/")? }
+                object! { "type": "image", "source": source(&url, IMAGE_TYPES)? }
             }
             Content::File { url, filename } => object! {
-                "type": "document", "source": source(&url, "application/pdf")?, "title": filename,
+                "type": "document", "source": source(&url, &["application/pdf"])?, "title": filename,
             },
         };
         block.insert("cache_control", part.cache_control);
@@ -156,16 +161,16 @@ pub fn blocks(parts: Vec<Part>) -> Result<Vec<Json>, Failure> {
     Ok(blocks)
 }
 
-fn source(url: &Text, allowed_type: &str) -> Result<Json<'static>, Failure> {
+fn source(url: &Text, allowed_types: &[&str]) -> Result<Json<'static>, Failure> {
     match Source::of(&url.decode()) {
-        Source::Inline { media_type, base64 } => match media_type.to_ascii_lowercase() {
-            media_type if media_type.starts_with(allowed_type) => Ok(object! {
-                "type": "base64",
-                "media_type": media_type.replace("/jpg", "/jpeg"),
-                "data": base64.to_owned(),
-            }),
-            other => Err(Failure::unsupported(format_args!("an attachment of type `{other}`"))),
-        },
+        Source::Inline { media_type, base64 } => {
+            let bare = media_type.split(';').next().unwrap_or_default();
+            let media_type = bare.to_ascii_lowercase().replace("/jpg", "/jpeg");
+            if !allowed_types.contains(&media_type.as_str()) {
+                return Err(Failure::unsupported(format_args!("an attachment of type `{bare}`")));
+            }
+            Ok(object! { "type": "base64", "media_type": media_type, "data": base64.to_owned() })
+        }
         Source::Remote(url) => Ok(object! { "type": "url", "url": url.to_owned() }),
     }
 }

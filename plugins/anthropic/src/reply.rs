@@ -93,7 +93,7 @@ impl Decoder {
             self.close(events);
         }
         self.count(reply.usage, events);
-        events.extend(reply.stop_reason.map(|reason| self.stop(&reason)));
+        events.extend(reply.stop_reason.map(|reason| self.stop(&reason)).transpose()?);
         Ok(())
     }
 
@@ -107,7 +107,7 @@ impl Decoder {
             ("message_delta", delta) => {
                 self.count(event.usage, events);
                 let reason = delta.and_then(|delta| delta.stop_reason);
-                events.extend(reason.map(|reason| self.stop(&reason)));
+                events.extend(reason.map(|reason| self.stop(&reason)).transpose()?);
             }
             ("message_stop", _) => events.push(Event::End),
             ("error", _) => return Err(Failure::from_reply(200, data)),
@@ -191,13 +191,14 @@ impl Decoder {
         }));
     }
 
-    fn stop(&self, reason: &str) -> Event {
-        Event::Stop(match reason {
+    fn stop(&self, reason: &str) -> Result<Event, Failure> {
+        Ok(Event::Stop(match reason {
+            "schema_enforcement_failed" => return Err(Failure::gave_up(reason)),
             "max_tokens" | "model_context_window_exceeded" => StopReason::Length,
             "refusal" => StopReason::ContentFilter,
             "tool_use" if self.calls > 0 => StopReason::ToolCalls,
             _ => StopReason::EndTurn,
-        })
+        }))
     }
 }
 

@@ -1,14 +1,13 @@
 //! Turns the pivot into a Messages request, within what the model's generation accepts.
 
+use agentrouter_sdk::anthropic::{self, Claude, ThinkingStyle};
 use agentrouter_sdk::json::{Count, Fields, Json, Text};
-use agentrouter_sdk::pivot::{ChatRequest, Reasoning, Role, dropped_hints};
-use agentrouter_sdk::{
-    Call, Failure, Framing, Target, ToolNames, Translation, anthropic, model_version, object,
-};
-use serde::Deserialize;
+use agentrouter_sdk::pivot::{ChatRequest, Role, dropped_hints};
+use agentrouter_sdk::{Call, Failure, Framing, Target, ToolNames, Translation, object};
 
 use crate::messages::{self, Conversation};
 use crate::reply::Decoder;
+use crate::thinking::{BINDING_BETA, Thinking};
 use crate::tools;
 
 /// The API needs a limit. These serve when the client gives none: the most for a model whose own
@@ -16,28 +15,15 @@ use crate::tools;
 const DEFAULT_MAX_TOKENS: u32 = 32_000;
 const CAUTIOUS_MAX_TOKENS: u32 = 8192;
 
-/// How a model is told to think.
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ThinkingStyle {
-    Adaptive,
-    Budget,
-    Never,
-}
-
 pub fn translate(
     target: &Target,
     style: Option<ThinkingStyle>,
     mut chat: ChatRequest,
 ) -> Result<Translation<Decoder>, Failure> {
     let model = target.model();
-    let version = model.split_once("claude").and_then(|(_, name)| model_version(name));
-    let since = |first| version.is_some_and(|version| version >= first);
-    let style = style.unwrap_or(match version {
-        _ if since((4, 6)) => ThinkingStyle::Adaptive,
-        Some(_) if !since((3, 7)) => ThinkingStyle::Never,
-        _ => ThinkingStyle::Budget,
-    });
+    let claude = Claude::named(&model);
+    let since = |major, minor| claude.is_some_and(|claude| claude.since(major, minor));
+    let style = style.or(claude.map(Claude::thinking_style)).unwrap_or(ThinkingStyle::Budget);
     if chat.stop.iter().any(Text::is_blank) {
         return Err(Failure::unsupported("a `stop` string that is only white space"));
     }
@@ -45,9 +31,10 @@ pub fn translate(
     let default = if limit.is_some() { DEFAULT_MAX_TOKENS } else { CAUTIOUS_MAX_TOKENS };
     let max_tokens = chat.max_tokens.unwrap_or(default).min(limit.unwrap_or(u32::MAX));
 
-    let mut dropped = chat.nested_hints(&["cache_control", "strict"]);
+    let mut dropped =
+        chat.nested_hints(&["cache_control", "strict", "response_format.description"]);
     let mut names = ToolNames::default();
-    let offer = tools::offer(&mut chat, since((4, 5)), &mut names, &mut dropped)?;
+    let offer = tools::offer(&mut chat, claude, &mut names, &mut dropped)?;
     let system = messages::blocks(messages::take_system(&mut chat.messages))?;
     let prefilled = chat.messages.last().is_some_and(|last| last.role == Role::Assistant);
     let reasoning = chat.reasoning()?;
@@ -55,30 +42,8 @@ pub fn translate(
 
     // The API refuses to think towards a forced call or from a prefilled answer.
     let free = !offer.forced && !prefilled;
-    let (thinking, effort) = match (reasoning, style) {
-        (Some(Reasoning::On { effort, .. }), ThinkingStyle::Adaptive) if free => {
-            let effort = match effort {
-                "minimal" => "low",
-                "xhigh" if !since((4, 7)) => "high",
-                effort => effort,
-            };
-            let display = since((4, 7)).then_some("summarized");
-            (Some(object! { "type": "adaptive", "display": display }), Some(effort))
-        }
-        (Some(Reasoning::On { budget, .. }), ThinkingStyle::Budget)
-            if free && !conversation.resumes_without_thinking() =>
-        {
-            let budget = anthropic::fit_budget(budget, max_tokens);
-            (budget.map(|budget| object! { "type": "enabled", "budget_tokens": budget }), None)
-        }
-        _ => (None, None),
-    };
-    let thinks = thinking.is_some();
-    // From Claude 5 on, a model may think unasked, and some refuse to be told not to.
-    let unheeded = if reasoning == Some(Reasoning::Off) { since((5, 0)) } else { !thinks };
-    if reasoning.is_some() && unheeded {
-        dropped.push("reasoning_effort".to_owned());
-    }
+    let thinking = Thinking::choose(reasoning, style, claude, max_tokens, free, &conversation);
+    dropped.extend((!thinking.is_as_asked).then(|| "reasoning_effort".to_owned()));
 
     let mut rest = chat.rest;
     let mut body = object! {
@@ -88,18 +53,22 @@ pub fn translate(
         "messages": conversation,
         "tools": offer.tools,
         "tool_choice": offer.choice,
-        "thinking": thinking,
-        "output_config": object! { "effort": effort, "format": offer.format }.unless_empty(),
+        "thinking": thinking.json(),
+        "output_config": object! { "effort": thinking.effort, "format": offer.format }.unless_empty(),
         "stop_sequences": Json::from(chat.stop).unless_empty(),
         "metadata": object! { "user_id": rest.take_raw("user") }.unless_empty(),
         "cache_control": rest.take_raw("cache_control"),
         "stream": chat.stream.then_some(true),
     };
-    if !thinks && !since((4, 7)) {
-        add_sampling(&mut rest, since((4, 1)), &mut body)?;
+    if !thinking.is_on() && !since(4, 7) {
+        add_sampling(&mut rest, since(4, 1), &mut body)?;
     }
     dropped.extend(dropped_hints(rest)?);
-    let call = Call { credential: crate::credential(), dropped, ..Call::new(crate::path(target)) };
+    let mut call =
+        Call { credential: crate::credential(), dropped, ..Call::new(crate::path(target)) };
+    if thinking.unbinds {
+        call = call.with_header("anthropic-beta", BINDING_BETA);
+    }
     Ok(Translation::Send {
         call: call.with_header("anthropic-version", anthropic::VERSION),
         body: body.write(),

@@ -1,9 +1,12 @@
 //! Tools and structured output, which share the API's limits on schemas.
 
+use agentrouter_sdk::anthropic::Claude;
 use agentrouter_sdk::json::{Fields, Json, RawValue, Text};
 use agentrouter_sdk::pivot::{ChatRequest, ResponseFormat, ToolChoice};
 use agentrouter_sdk::{Failure, ToolNames, object};
 use serde_json::Value;
+
+use crate::schema::{Constraint, Spent};
 
 pub const MAX_NAME: usize = 64;
 
@@ -11,19 +14,6 @@ pub const MAX_NAME: usize = 64;
 pub const ANSWER_TOOL: &str = "agentrouter_answer";
 
 const MAX_STRICT_TOOLS: usize = 20;
-
-/// The keywords without subschemas that constrained decoding is sure to accept.
-const PLAIN_KEYWORDS: [&str; 9] = [
-    "type",
-    "title",
-    "description",
-    "required",
-    "enum",
-    "const",
-    "default",
-    "$schema",
-    "additionalProperties",
-];
 
 pub struct Offer<'a> {
     pub tools: Json<'a>,
@@ -34,43 +24,44 @@ pub struct Offer<'a> {
     pub answers_by_tool: bool,
 }
 
-/// Takes the request's tools and response format. A model that `constrains` can hold its output
-/// to a schema.
+/// Takes the request's tools and response format.
 pub fn offer<'a>(
     chat: &mut ChatRequest<'a>,
-    constrains: bool,
+    claude: Option<Claude>,
     names: &mut ToolNames,
     dropped: &mut Vec<String>,
 ) -> Result<Offer<'a>, Failure> {
     let mut choice = chat.take_tool_choice()?;
+    let forces = |choice: &Option<ToolChoice>| choice.as_ref().is_some_and(ToolChoice::is_forced);
+    let mut spent = Spent::default();
+    // A call that the client forces leaves no answer to format.
+    let asked = chat.response_format.take().filter(|_| !forces(&choice));
+    let (format, answer) = match asked.map(|it| Answer::new(it, claude, dropped)).transpose()? {
+        None => (Json::Absent, None),
+        Some(Answer::ByTool(description, schema)) => (Json::Absent, Some((description, schema))),
+        Some(Answer::Constrained(constraint)) => {
+            spent = constraint.spent;
+            (object! { "type": "json_schema", "schema": constraint.schema }, None)
+        }
+    };
+
     let (mut tools, mut loosened) = (Vec::new(), false);
-    let may_be_strict = constrains && chat.tools.len() <= MAX_STRICT_TOOLS;
+    let may_be_strict = constrains(claude) && chat.tools.len() <= MAX_STRICT_TOOLS;
     for tool in std::mem::take(&mut chat.tools) {
         let asked = tool.strict == Some(true);
-        let strict = asked && may_be_strict && tool.parameters.is_some_and(can_constrain);
-        loosened |= asked && !strict;
+        let schema = tool.parameters.filter(|_| asked && may_be_strict);
+        let strict = schema.and_then(|it| Constraint::new(it, spent)).filter(|it| it.is_exact);
+        loosened |= asked && strict.is_none();
+        spent = strict.as_ref().map_or(spent, |constraint| constraint.spent);
         let mut json =
             definition(names.fit(&tool.name, MAX_NAME), tool.description, tool.parameters)?;
-        json.insert("strict", strict.then_some(true));
+        json.insert("strict", strict.map(|_| true));
         json.insert("cache_control", tool.cache_control);
         tools.push(json);
     }
     dropped.extend(loosened.then(|| "strict".to_owned()));
 
     let mut single = chat.parallel_tool_calls == Some(false);
-    let (format, answer) = match chat.response_format.take() {
-        None => (Json::Absent, None),
-        Some(ResponseFormat::Schema { schema, .. }) if constrains && can_constrain(schema) => {
-            (object! { "type": "json_schema", "schema": schema }, None)
-        }
-        Some(ResponseFormat::Schema { schema, description, .. }) => {
-            (Json::Absent, Some((description, Some(schema))))
-        }
-        Some(ResponseFormat::Object) => (Json::Absent, Some((None, None))),
-    };
-    let forces = |choice: &Option<ToolChoice>| choice.as_ref().is_some_and(ToolChoice::is_forced);
-    // A call that the client forces leaves no answer to format.
-    let answer = answer.filter(|_| !forces(&choice));
     let answers_by_tool = answer.is_some();
     if let Some((description, schema)) = answer {
         let alone = tools.is_empty() || choice == Some(ToolChoice::None);
@@ -125,21 +116,47 @@ fn definition<'a>(
     Ok(object! { "name": name, "description": description, "input_schema": schema })
 }
 
-fn can_constrain(schema: &RawValue) -> bool {
-    serde_json::from_str(schema.get()).is_ok_and(|schema| is_closed(&schema))
+/// Whether the model can hold its output to a schema.
+fn constrains(claude: Option<Claude>) -> bool {
+    claude.is_some_and(|claude| claude.since(4, 5))
 }
 
-/// Whether every object is closed and no keyword bounds a value. References may be cyclic, which
-/// the API refuses, so they do not qualify.
-fn is_closed(schema: &Value) -> bool {
-    let Value::Object(keywords) = schema else { return false };
-    let is_object = schema["type"] == "object" || keywords.contains_key("properties");
-    (!is_object || schema["additionalProperties"] == false)
-        && ["type", "anyOf", "enum", "const"].iter().any(|keyword| keywords.contains_key(*keyword))
-        && keywords.iter().all(|(keyword, value)| match (keyword.as_str(), value) {
-            ("properties", Value::Object(properties)) => properties.values().all(is_closed),
-            ("anyOf", Value::Array(schemas)) => schemas.iter().all(is_closed),
-            ("items", schema) => is_closed(schema),
-            (keyword, _) => PLAIN_KEYWORDS.contains(&keyword),
-        })
+/// How the model is made to answer in JSON.
+enum Answer<'a> {
+    Constrained(Constraint<'a>),
+    /// As the input of a tool with this description and schema.
+    ByTool(Option<Text<'a>>, Option<&'a RawValue>),
+}
+
+impl<'a> Answer<'a> {
+    fn new(
+        format: ResponseFormat<'a>,
+        claude: Option<Claude>,
+        dropped: &mut Vec<String>,
+    ) -> Result<Self, Failure> {
+        let (description, schema, strict) = match format {
+            ResponseFormat::Object => (None, None, None),
+            ResponseFormat::Schema { description, schema, strict, .. } => {
+                (description, Some(schema), strict)
+            }
+        };
+        let can_force = claude.is_none_or(Claude::takes_forced_tool);
+        let constraint = schema
+            .filter(|_| constrains(claude))
+            .and_then(|schema| Constraint::new(schema, Spent::default()))
+            .filter(|constraint| constraint.is_exact || !can_force);
+        if strict == Some(true) && !constraint.as_ref().is_some_and(|it| it.is_exact) {
+            dropped.push("response_format.strict".to_owned());
+        }
+        match constraint {
+            Some(constraint) => {
+                dropped.extend(description.map(|_| "response_format.description".to_owned()));
+                Ok(Self::Constrained(constraint))
+            }
+            None if can_force => Ok(Self::ByTool(description, schema)),
+            None => Err(Failure::unsupported(
+                "this `response_format`: give a schema that names the properties of every object",
+            )),
+        }
+    }
 }

@@ -1,3 +1,4 @@
+mod models;
 mod relays;
 mod replies;
 mod requests;

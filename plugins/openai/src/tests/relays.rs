@@ -46,7 +46,9 @@ fn each_apis_output_limit_is_clamped() {
         ("messages", "max_tokens"),
     ] {
         let clamp = Edit::set(format!("/{field}"), 100_u32);
-        assert_eq!(edits(&target, api, json!({field: 101.0})), [clamp]);
+        for asked in [json!(101.0), json!(-1)] {
+            assert_eq!(edits(&target, api, json!({field: asked})), std::slice::from_ref(&clamp));
+        }
         assert_eq!(edits(&target, api, json!({field: 100})), []);
     }
 }
@@ -57,6 +59,7 @@ fn a_reasoning_model_gets_its_limit_under_the_name_it_takes() {
     let renamed = |to: u32| [Edit::remove("/max_tokens"), Edit::set("/max_completion_tokens", to)];
     assert_eq!(edits(&target, "chat", json!({"max_tokens": 7})), renamed(7));
     assert_eq!(edits(&target, "chat", json!({"max_tokens": 700})), renamed(100));
+    assert_eq!(edits(&target, "chat", json!({"max_tokens": -1})), renamed(100));
     let both = json!({"max_tokens": 7, "max_completion_tokens": 8});
     assert_eq!(edits(&target, "chat", both), [Edit::remove("/max_tokens")]);
 }

@@ -1,3 +1,5 @@
+mod generations;
+
 use agentrouter_sdk::{Exchange, StopReason, Usage, fit_identifier};
 use serde_json::{Value, json};
 

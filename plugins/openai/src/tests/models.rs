@@ -1,0 +1,84 @@
+//! What changes from one of OpenAI's models to the next.
+
+use super::*;
+
+fn with_tools(effort: Option<&str>) -> Value {
+    json!({"messages": [], "tools": [{"function": {"name": "f"}}], "reasoning_effort": effort})
+}
+
+#[test]
+fn effort_is_the_nearest_that_the_model_takes() {
+    for (model, asked, in_chat, in_responses) in [
+        ("gpt-5-mini", "none", "minimal", "minimal"),
+        ("gpt-5", "xhigh", "high", "high"),
+        ("gpt-5-pro", "low", "high", "high"),
+        ("gpt-5.1", "minimal", "low", "low"),
+        ("gpt-5.2-chat-latest", "high", "medium", "medium"),
+        ("gpt-5.5", "max", "xhigh", "xhigh"),
+        ("gpt-5.6-sol", "max", "xhigh", "max"),
+        ("gpt-6-luna", "none", "none", "none"),
+        ("gpt-6.3-astra", "none", "low", "low"),
+    ] {
+        let send = |apis| {
+            let pivot = json!({"messages": [], "reasoning_effort": asked});
+            translate(&Target::new(model).with_apis(apis), pivot).unwrap().body
+        };
+        assert_eq!(send(&["chat"])["reasoning_effort"], in_chat, "{model}");
+        assert_eq!(send(&["responses"])["reasoning"]["effort"], in_responses, "{model}");
+    }
+}
+
+#[test]
+fn sampling_goes_to_a_model_that_does_not_reason_by_default() {
+    for (model, samples) in
+        [("gpt-5-chat-latest", true), ("gpt-5.4", true), ("gpt-5.5", false), ("gpt-5", false)]
+    {
+        let sent = translate(&Target::new(model), json!({"messages": [], "top_p": 1})).unwrap();
+        assert_eq!(sent.call.dropped.is_empty(), samples, "{model}");
+    }
+}
+
+#[test]
+fn chat_takes_tools_only_without_reasoning_from_gpt_5_4() {
+    for (model, asked, sent, is_dropped) in [
+        ("gpt-5.2", Some("high"), Some("high"), false),
+        ("gpt-5.5", Some("high"), None, true),
+        ("gpt-5.5", None, None, false),
+        ("gpt-5.6-sol", Some("high"), Some("none"), true),
+        ("gpt-5.6-sol", None, Some("none"), false),
+    ] {
+        let Exchange { body, call, .. } =
+            translate(&Target::new(model), with_tools(asked)).unwrap();
+        assert_eq!(body["reasoning_effort"].as_str(), sent, "{model}");
+        assert_eq!(call.dropped == ["reasoning_effort"], is_dropped, "{model}");
+    }
+}
+
+#[test]
+fn such_a_model_gets_its_tools_through_responses_if_that_is_listed() {
+    let target = Target::new("gpt-5.5").with_apis(&["chat", "responses"]);
+    let sent = translate(&target, with_tools(Some("high"))).unwrap();
+    assert_eq!(
+        (&*sent.call.path, &sent.body["reasoning"]["effort"]),
+        ("/v1/responses", &json!("high"))
+    );
+}
+
+#[test]
+fn a_known_model_is_clamped_without_configuration() {
+    for (model, field, limit) in [
+        ("gpt-4o-mini", "max_tokens", 16_384),
+        ("gpt-4.1", "max_tokens", 32_768),
+        ("o3", "max_completion_tokens", 100_000),
+        ("gpt-5.5", "max_completion_tokens", 128_000),
+    ] {
+        let sent = translate(&Target::new(model), json!({"messages": [], "max_tokens": 128_000}));
+        assert_eq!(sent.unwrap().body[field], limit, "{model}");
+    }
+}
+
+#[test]
+fn a_server_that_lists_only_messages_serves_other_clients_through_chat() {
+    let sent = translate(&Target::new("m").with_apis(&["messages"]), json!({"messages": []}));
+    assert_eq!(sent.unwrap().call.path, "/v1/chat/completions");
+}
