@@ -12,41 +12,64 @@ const SUFFIX_LENGTH: usize = 17;
 /// `_`; otherwise a stand-in that is. The same name always gets the same stand-in, so history
 /// and prompt caches stay valid across turns.
 pub fn fit_identifier(name: &str, max_length: usize) -> Cow<'_, str> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
-    if starts_well && name.len() <= max_length && name.chars().all(allowed) {
+    if starts_well(name) && name.len() <= max_length && name.chars().all(is_allowed) {
         return Cow::Borrowed(name);
     }
+    Cow::Owned(stand_in(name, max_length))
+}
+
+fn is_allowed(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+fn starts_well(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+}
+
+fn stand_in(name: &str, max_length: usize) -> String {
     // FNV-1a: unlike the standard hasher, it stays the same across releases.
     let hash = name.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
     });
-    let readable: String = (!starts_well)
+    let readable: String = (!starts_well(name))
         .then_some('_')
         .into_iter()
-        .chain(name.chars().map(|c| if allowed(c) { c } else { '_' }))
+        .chain(name.chars().map(|c| if is_allowed(c) { c } else { '_' }))
         .take(max_length.saturating_sub(SUFFIX_LENGTH))
         .collect();
-    Cow::Owned(format!("{readable}_{hash:016x}"))
+    format!("{readable}_{hash:016x}")
 }
 
 /// The tool names that had to change on the way up. Keep it in the adapter's state.
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
-pub struct ToolNames(BTreeMap<String, String>);
+#[serde(transparent)]
+pub struct ToolNames {
+    originals: BTreeMap<String, String>,
+    #[serde(skip)]
+    reserved: &'static [&'static str],
+}
 
 impl ToolNames {
+    /// For a provider that keeps the `reserved` names for tools of its own.
+    pub fn avoiding(reserved: &'static [&'static str]) -> Self {
+        Self { reserved, ..Self::default() }
+    }
+
     /// The name to send upstream.
     pub fn fit(&mut self, name: &str, max_length: usize) -> String {
-        let fitted = fit_identifier(name, max_length);
+        let fitted = match self.reserved.contains(&name) {
+            true => Cow::Owned(stand_in(name, max_length)),
+            false => fit_identifier(name, max_length),
+        };
         if fitted != name {
-            self.0.insert(fitted.to_string(), name.to_owned());
+            self.originals.insert(fitted.to_string(), name.to_owned());
         }
         fitted.into_owned()
     }
 
     /// The client's name for a tool that the upstream called.
     pub fn restore(&self, fitted: &str) -> String {
-        self.0.get(fitted).map_or(fitted, String::as_str).to_owned()
+        self.originals.get(fitted).map_or(fitted, String::as_str).to_owned()
     }
 }
 

@@ -113,8 +113,7 @@ fn call(target: &Target) -> Call {
 
 fn refuse_all_but_text(chat: &ChatRequest) -> Result<(), Failure> {
     let turns = || chat.messages.iter();
-    let forces_tool = matches!(chat.tool_choice, Some(ToolChoice::Required | ToolChoice::Named(_)));
-    if forces_tool
+    if chat.tool_choice.as_ref().is_some_and(ToolChoice::is_forced)
         || !chat.tools.is_empty()
         || turns().any(|it| it.role == Role::Tool || !it.tool_calls.is_empty())
     {

@@ -8,7 +8,12 @@ use agentrouter_sdk::{Edit, Failure, Request};
 /// A request with none of these needs no repair. Content parts and tools all have a `type`.
 const SIGNS: [&str; 3] = ["\"type\"", "developer", "tool_calls"];
 
-pub fn repair(request: &Request, thinks: bool, edits: &mut Vec<Edit>) -> Result<(), Failure> {
+pub fn repair(
+    request: &Request,
+    thinks: bool,
+    sees: bool,
+    edits: &mut Vec<Edit>,
+) -> Result<(), Failure> {
     if !SIGNS.iter().any(|sign| request.body_contains(sign)) {
         return Ok(());
     }
@@ -23,7 +28,10 @@ pub fn repair(request: &Request, thinks: bool, edits: &mut Vec<Edit>) -> Result<
             edits.push(Edit::set(at("role"), "system"));
         }
         if let Some(parts) = message.get::<Vec<Members>>("content") {
-            edits.push(Edit::set(at("content"), joined(&parts)?));
+            let shows_image = sees && parts.iter().any(|part| part.has("image_url"));
+            if !shows_image {
+                edits.push(Edit::set(at("content"), joined(&parts)?));
+            }
         } else if is_assistant && message.get::<Option<&RawValue>>("content").flatten().is_none() {
             edits.push(Edit::set(at("content"), ""));
         }

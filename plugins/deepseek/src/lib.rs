@@ -8,7 +8,7 @@ mod tests;
 mod thinking;
 
 use agentrouter_sdk::openai::{self, Api, Decoder, LimitField, Replay, Rules};
-use agentrouter_sdk::pivot::ChatRequest;
+use agentrouter_sdk::pivot::{ChatRequest, Content};
 use agentrouter_sdk::{
     Adapter, Call, Description, Event, Failure, Frame, Relayed, Request, Target, Translation,
 };
@@ -25,11 +25,16 @@ pub struct DeepSeek {
 
 agentrouter_sdk::adapter!(DeepSeek);
 
-fn rules(replay: Replay) -> Rules {
+/// Of its models, only Flash takes images.
+fn sees(target: &Target) -> bool {
+    target.model().to_lowercase().contains("flash")
+}
+
+fn rules(target: &Target, replay: Replay) -> Rules {
     Rules {
         limit_field: LimitField::MaxTokens,
         max_stops: Some(16),
-        text_only: true,
+        text_only: !sees(target),
         replay,
         ..Rules::default()
     }
@@ -52,11 +57,11 @@ impl Adapter for DeepSeek {
         if api == Api::Chat && schema::is_asked_for(request) {
             return Ok(None);
         }
-        let rules = rules(Replay::Never);
+        let rules = rules(target, Replay::Never);
         let mut relayed = openai::relay(target, request, api, call(target, api), &rules)?;
         if api == Api::Chat {
             let thinking = Thinking::of_relay(request);
-            history::repair(request, !thinking.is_off(), &mut relayed.edits)?;
+            history::repair(request, !thinking.is_off(), !rules.text_only, &mut relayed.edits)?;
             thinking.edit(&mut relayed);
         }
         Ok(Some(relayed))
@@ -68,6 +73,10 @@ impl Adapter for DeepSeek {
         _: &Request,
         mut chat: ChatRequest,
     ) -> Result<Translation<Decoder>, Failure> {
+        let mut parts = chat.messages.iter().flat_map(|message| &message.content);
+        if parts.any(|part| matches!(part.content, Content::File { .. })) {
+            return Err(Failure::unsupported("files"));
+        }
         let mut call = call(target, Api::Chat);
         call.dropped.extend(schema::move_to_prompt(&mut chat, self.loose_schemas)?);
         // DeepSeek may always call several tools at once.
@@ -78,7 +87,7 @@ impl Adapter for DeepSeek {
         let uses_tools =
             !chat.tools.is_empty() || chat.messages.iter().any(|turn| !turn.tool_calls.is_empty());
         let replay = if uses_tools && !thinking.is_off() { Replay::Always } else { Replay::Never };
-        let mut body = openai::chat_body(target, chat, &rules(replay))?;
+        let mut body = openai::chat_body(target, chat, &rules(target, replay))?;
         thinking.write(&mut body);
         Ok(body.send(call))
     }

@@ -141,6 +141,23 @@ fn images_are_refused_relayed_or_translated() {
 }
 
 #[test]
+fn flash_takes_images_but_not_files() {
+    let flash = Target::new("deepseek-flash");
+    let showing = |part: Value| json!({"messages": [{"role": "user", "content": [part]}]});
+    let image =
+        showing(json!({"type": "image_url", "image_url": {"url": "https://example.com/a"}}));
+    let file =
+        showing(json!({"type": "file", "file": {"file_data": "data:application/pdf;base64,AA"}}));
+    let relay = |body| DeepSeek::default().relay(&flash, &Request::new("chat", body));
+    let translate = |body: &Value| Exchange::<DeepSeek>::new(&flash, "chat", body.clone());
+
+    assert_eq!(relay(&image).unwrap().unwrap().edits, [Edit::set("/model", "deepseek-flash")]);
+    assert_eq!(translate(&image).unwrap().body["messages"], image["messages"]);
+    assert_eq!(relay(&file).unwrap_err().kind, FailureKind::Unsupported);
+    assert_eq!(translate(&file).err().unwrap().kind, FailureKind::Unsupported);
+}
+
+#[test]
 fn a_schema_goes_in_the_prompt_unless_it_is_strict() {
     let body = |strict: bool| {
         json!({

@@ -34,10 +34,7 @@ impl Thinking {
         Self {
             switch: switch.or(chat.reasoning_budget.map(|budget| budget > 0)),
             effort: chat.reasoning_effort.take(),
-            forces_tool: matches!(
-                chat.tool_choice,
-                Some(ToolChoice::Required | ToolChoice::Named(_))
-            ),
+            forces_tool: chat.tool_choice.as_ref().is_some_and(ToolChoice::is_forced),
         }
     }
 

@@ -3,6 +3,10 @@
 use agentrouter_sdk::{Failure, FailureKind};
 use serde_json::Value;
 
+/// How a model refuses what others take, such as a prefilled answer or tools.
+const MODEL_LACKS: [&str; 3] =
+    ["ending with a model turn", "not supported for this model", "is not enabled for"];
+
 pub fn decode(status: u16, body: &str) -> Failure {
     let parsed: Value = serde_json::from_str(body).unwrap_or_default();
     // The streaming method may wrap its error in an array.
@@ -25,5 +29,5 @@ pub fn decode(status: u16, body: &str) -> Failure {
     failure.code = failure.code.or(error["status"].as_str().map(str::to_owned));
     let seconds = details("retryDelay").find_map(|delay| delay.strip_suffix('s')?.parse().ok());
     failure.retry_after_ms = seconds.map(|seconds: f64| (seconds * 1000.0).ceil() as u32);
-    failure
+    failure.unsupported_if_it_says(&MODEL_LACKS)
 }

@@ -1,7 +1,9 @@
 //! Reads Gemini's replies. A frame of a stream has the shape of a whole one.
 
 use agentrouter_sdk::json::{RawValue, Text, from_upstream, nullable};
-use agentrouter_sdk::{Embedding, Event, Failure, StopReason, ToolNames, Usage, WholeCalls};
+use agentrouter_sdk::{
+    Embedding, Event, Failure, FailureKind, StopReason, ToolNames, Usage, WholeCalls,
+};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
@@ -152,16 +154,18 @@ impl Tokens {
 fn stop_reason(reason: &str) -> Result<Option<StopReason>, Failure> {
     Ok(Some(match reason {
         "" | "FINISH_REASON_UNSPECIFIED" => return Ok(None),
-        "MAX_TOKENS" => StopReason::Length,
+        "MAX_TOKENS" | "CONTINUATION" => StopReason::Length,
         "SAFETY" | "RECITATION" | "LANGUAGE" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII"
-        | "IMAGE_SAFETY" | "OTHER" => StopReason::ContentFilter,
+        | "ESCALATION" | "MODEL_ARMOR" | "OTHER" => StopReason::ContentFilter,
+        image if image.starts_with("IMAGE_") => StopReason::ContentFilter,
         "MALFORMED_FUNCTION_CALL"
         | "MALFORMED_RESPONSE"
         | "UNEXPECTED_TOOL_CALL"
         | "TOO_MANY_TOOL_CALLS"
-        | "MISSING_THOUGHT_SIGNATURE" => {
-            let failure = Failure::unavailable(format!("the model stopped with {reason}"));
-            return Err(Failure { code: Some(reason.to_owned()), ..failure });
+        | "MISSING_THOUGHT_SIGNATURE" => return Err(Failure::gave_up(reason)),
+        // Google has restricted the account.
+        "PUP_LIMITED_DISABLED" => {
+            return Err(Failure { kind: FailureKind::Denied, ..Failure::gave_up(reason) });
         }
         _ => StopReason::EndTurn,
     }))

@@ -18,30 +18,23 @@ const MAX_STOPS: usize = 5;
 const SAMPLING: &[(&str, &str)] =
     &[("temperature", "temperature"), ("top_p", "topP"), ("seed", "seed")];
 
-/// Models that think refuse these.
-const PENALTIES: &[(&str, &str)] =
-    &[("presence_penalty", "presencePenalty"), ("frequency_penalty", "frequencyPenalty")];
-
 #[derive(Clone, Copy, PartialEq)]
 enum Generation {
     /// Gemma, and Gemini before 2.5.
     Plain,
     /// Gemini 2.5.
     Budgets,
-    /// Gemini 3 and later.
+    /// Gemini 3 and later, and aliases such as `gemini-flash-latest`.
     Levels,
-    /// An alias such as `gemini-flash-latest`. Models with levels take a budget too.
-    Unknown,
 }
 
 impl Generation {
     fn of(model: &str) -> Self {
         match model_version(model) {
             _ if model.starts_with("gemma") => Self::Plain,
-            Some((3.., _)) => Self::Levels,
+            Some((3.., _)) | None => Self::Levels,
             Some((2, 5..)) => Self::Budgets,
             Some(_) => Self::Plain,
-            None => Self::Unknown,
         }
     }
 }
@@ -100,16 +93,15 @@ fn generation_config<'a>(
         return Err(Failure::unsupported(format_args!("more than {MAX_STOPS} stop strings")));
     }
     let may_call = !chat.tools.is_empty() && chat.tool_choice != Some(ToolChoice::None);
-    let early = matches!(generation, Generation::Plain | Generation::Budgets);
-    if early && may_call && chat.response_format.is_some() {
+    if generation != Generation::Levels && may_call && chat.response_format.is_some() {
         return Err(Failure::unsupported("`response_format` together with tools"));
     }
     let schema = match chat.response_format {
         Some(ResponseFormat::Schema { schema, .. }) => Some(schema),
         _ => None,
     };
-    // The API refuses more than the model's own limit.
-    let own_limit = if generation == Generation::Plain { 8192 } else { 65_536 };
+    // The API refuses more than the model's own limit, which for some is one short of 64K.
+    let own_limit = if generation == Generation::Plain { 8192 } else { 65_535 };
     let limit = target.max_output_tokens().unwrap_or(own_limit);
     let mut config = object! {
         "maxOutputTokens": chat.max_tokens.map(|asked| asked.min(limit)),
@@ -120,9 +112,6 @@ fn generation_config<'a>(
         "topK": chat.rest.take::<Count>("top_k")?,
     };
     chat.rest.carry(SAMPLING, &mut config);
-    if generation == Generation::Plain {
-        chat.rest.carry(PENALTIES, &mut config);
-    }
     Ok(config)
 }
 
@@ -135,21 +124,24 @@ fn thinking(
 ) -> Json<'static> {
     let is_pro = model.contains("pro");
     let (least, most) = if is_pro { (128, 32_768) } else { (512, 24_576) };
+    let has_minimal = model.contains("flash") && model_version(model).is_some_and(|it| it < (3, 7));
+    let lowest = if has_minimal { "minimal" } else { "low" };
     let (config, honoured) = match (generation, asked) {
         (Generation::Plain, _) => (Json::Absent, asked == Reasoning::Off),
-        (Generation::Levels, Reasoning::Off) => (object! { "thinkingLevel": "low" }, false),
+        (Generation::Levels, Reasoning::Off) => (object! { "thinkingLevel": lowest }, false),
         (Generation::Levels, Reasoning::On { effort, .. }) => {
             let level = match effort {
-                "minimal" | "low" => "low",
+                "minimal" => lowest,
+                "low" => "low",
                 "medium" if !model.starts_with("gemini-3-pro") => "medium",
                 _ => "high",
             };
             (object! { "thinkingLevel": level, "includeThoughts": true }, true)
         }
-        (_, Reasoning::Off) => {
+        (Generation::Budgets, Reasoning::Off) => {
             (object! { "thinkingBudget": if is_pro { least } else { 0 } }, !is_pro)
         }
-        (_, Reasoning::On { budget, .. }) => {
+        (Generation::Budgets, Reasoning::On { budget, .. }) => {
             (object! { "thinkingBudget": budget.clamp(least, most), "includeThoughts": true }, true)
         }
     };

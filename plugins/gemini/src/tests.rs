@@ -42,7 +42,7 @@ fn a_tool_loop_gets_its_own_signature_or_the_placeholder() {
             {"role": "tool", "tool_call_id": "a", "content": "one"},
         ]});
         let expected = json!({"systemInstruction": {"parts": [{"text": "rules"}]},
-        "generationConfig": {"maxOutputTokens": 65_536}, "contents": [
+        "generationConfig": {"maxOutputTokens": 65_535}, "contents": [
             {"role": "user", "parts": [{"inlineData": {"mimeType": "image/png", "data": "AA"}}]},
             {"role": "model", "parts": [
                 {"functionCall": {"id": "a", "name": "ls", "args": {}}, "thoughtSignature": sent},
@@ -84,6 +84,9 @@ fn thinking_follows_the_generation_of_the_model() {
             json!({"thinkingLevel": "medium", "includeThoughts": true}),
             0,
         ),
+        ("gemini-3.1-flash-lite", "none", json!({"thinkingLevel": "minimal"}), 1),
+        ("gemini-3.8-flash", "none", json!({"thinkingLevel": "low"}), 1),
+        ("gemini-flash-latest", "none", json!({"thinkingLevel": "low"}), 1),
         ("gemini-2.5-flash", "max", json!({"thinkingBudget": 24_576, "includeThoughts": true}), 0),
         ("gemini-2.5-flash", "none", json!({"thinkingBudget": 0}), 0),
         ("gemini-2.5-pro", "none", json!({"thinkingBudget": 128}), 1),
@@ -147,6 +150,20 @@ fn blocks_and_broken_calls_are_not_clean_endings() {
     assert_eq!(blocked.unwrap(), [Event::Stop(StopReason::ContentFilter)]);
     let broken = reply(candidate(json!(null), Some("MALFORMED_FUNCTION_CALL")));
     assert_eq!(broken.unwrap_err().kind, FailureKind::Unavailable);
+    for (reason, stop) in
+        [("CONTINUATION", StopReason::Length), ("ESCALATION", StopReason::ContentFilter)]
+    {
+        assert_eq!(reply(candidate(json!(null), Some(reason))).unwrap(), [Event::Stop(stop)]);
+    }
+    let barred = reply(candidate(json!(null), Some("PUP_LIMITED_DISABLED")));
+    assert_eq!(barred.unwrap_err().kind, FailureKind::Denied);
+}
+
+#[test]
+fn penalties_and_a_formats_description_are_named_as_dropped() {
+    let format = json!({"type": "json_schema", "json_schema": {"schema": {}, "description": "d"}});
+    let sent = ask("gemma-3-27b-it", json!({"presence_penalty": 1, "response_format": format}));
+    assert_eq!(sent.unwrap().call.dropped, ["response_format.description", "presence_penalty"]);
 }
 
 #[test]

@@ -104,6 +104,11 @@ fn think(
 ) -> Json<'static> {
     match asked {
         None => ollama.think.into(),
+        // It ignores `false`, and would think at its default level.
+        Some(Reasoning::Off) if model.contains("gpt-oss") => {
+            dropped.push("reasoning_effort".to_owned());
+            "low".into()
+        }
         Some(Reasoning::Off) => false.into(),
         Some(Reasoning::On { effort, .. }) if model.contains("gpt-oss") => {
             Json::from(match effort {

@@ -58,6 +58,12 @@ fn thinking_is_asked_for_only_where_it_cannot_be_refused() {
         let sent = say(&target, json!("hi"), json!({"reasoning_effort": effort})).unwrap();
         assert_eq!((&sent.body["think"], sent.call.dropped.is_empty()), (&think, !think.is_null()));
     }
+    let least =
+        say(&Target::new("gpt-oss"), json!("hi"), json!({"reasoning_effort": "none"})).unwrap();
+    assert_eq!(
+        (&least.body["think"], least.call.dropped),
+        (&json!("low"), vec!["reasoning_effort".into()])
+    );
 }
 
 #[test]

@@ -31,6 +31,13 @@ pub struct Qwen {
 
 agentrouter_sdk::adapter!(Qwen);
 
+/// How a model refuses tools, or being forced to call one.
+const MODEL_LACKS: [&str; 3] = [
+    "The tool call is not supported",
+    "tool_choice is one of the strings",
+    "tool_choice parameter does not support",
+];
+
 impl Adapter for Qwen {
     type State = reply::Decoder;
 
@@ -131,6 +138,6 @@ impl Adapter for Qwen {
             }
             _ => failure.kind,
         };
-        failure
+        failure.unsupported_if_it_says(&MODEL_LACKS)
     }
 }

@@ -7,6 +7,8 @@ const TEXT: &str = "/services/aigc/text-generation/generation";
 const MULTIMODAL: &str = "/services/aigc/multimodal-generation/generation";
 const EMBEDDING: &str = "/services/embeddings/text-embedding/text-embedding";
 
+const FIRST_MAX_WITH_VISION: &str = "qwen3.7-max-2026-06-08";
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Service {
     Text,
@@ -64,11 +66,14 @@ impl Thinking {
     }
 }
 
-/// Open-weight Qwen3 models, which have their size in their id, think unless told not to.
+/// Qwen3.5 and later think unless told not to, as do the open-weight Qwen3 models, which have
+/// their size in their id.
 pub fn thinks_by_default(model: &str) -> bool {
     let is_size =
         |word: &str| word.strip_suffix('b').is_some_and(|size| size.parse::<f32>().is_ok());
-    qwen_version(model).is_some_and(|version| version >= (3, 0)) && model.split('-').any(is_size)
+    qwen_version(model).is_some_and(|version| {
+        version >= (3, 5) || (version >= (3, 0) && model.split('-').any(is_size))
+    })
 }
 
 pub fn has_word(model: &str, words: &[&str]) -> bool {
@@ -76,9 +81,10 @@ pub fn has_word(model: &str, words: &[&str]) -> bool {
 }
 
 fn is_multimodal(model: &str) -> bool {
-    has_word(model, &["vl", "qvq", "omni", "audio"])
-        || (qwen_version(model).is_some_and(|version| version >= (3, 5))
-            && !has_word(model, &["max", "coder"]))
+    let since = |first| qwen_version(model).is_some_and(|version| version >= first);
+    let is_text_only = has_word(model, &["coder"])
+        || (has_word(model, &["max"]) && !since((3, 8)) && model != FIRST_MAX_WITH_VISION);
+    has_word(model, &["vl", "qvq", "omni", "audio"]) || (since((3, 5)) && !is_text_only)
 }
 
 fn qwen_version(model: &str) -> Option<(u8, u8)> {

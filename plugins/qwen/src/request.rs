@@ -5,7 +5,9 @@ use agentrouter_sdk::openai::Writer;
 use agentrouter_sdk::pivot::{
     ChatRequest, Content, Message, Part, Reasoning, ToolChoice, dropped_hints,
 };
-use agentrouter_sdk::{Call, Failure, Framing, Target, Translation, clamp_output, object};
+use agentrouter_sdk::{
+    Call, Failure, Framing, Target, ToolNames, Translation, clamp_output, object,
+};
 
 use crate::Qwen;
 use crate::model::{Service, Thinking, has_word, thinks_by_default};
@@ -17,6 +19,9 @@ const AGENT_MAX_TOKENS: u32 = 32_000;
 
 /// Every thinking model takes a budget of this size.
 const MAX_BUDGET: u32 = 32_768;
+
+/// DashScope refuses a tool by the name of its own.
+const RESERVED_TOOLS: &[&str] = &["search"];
 
 const SAMPLING: &[(&str, &str)] = &[
     ("top_p", "top_p"),
@@ -36,8 +41,9 @@ pub fn translate(
 ) -> Result<Translation<Decoder>, Failure> {
     let has_images = !chat.messages.iter().all(Message::is_text_only);
     let service = Service::for_chat(target, options.multimodal, has_images);
-    let carried: &[&str] = if options.explicit_cache { &["cache_control"] } else { &[] };
-    let mut dropped = chat.nested_hints(carried);
+    let mut carried = vec!["response_format.description"];
+    carried.extend(options.explicit_cache.then_some("cache_control"));
+    let mut dropped = chat.nested_hints(&carried);
 
     let mut parameters = object! { "result_format": "message" };
     let model = target.model().to_lowercase();
@@ -59,9 +65,14 @@ pub fn translate(
     chat.rest.carry(SAMPLING, &mut parameters);
     dropped.extend(dropped_hints(chat.rest)?);
 
-    let mut writer = Writer::default();
+    let mut writer = Writer { names: ToolNames::avoiding(RESERVED_TOOLS), ..Writer::default() };
     writer.rules.text_only = service == Service::Text;
-    parameters.insert("tool_choice", writer.tool_choice(chat.tool_choice, &chat.tools)?);
+    // Only some models take `required`, but all take a tool's name.
+    let choice = match (chat.tool_choice, chat.tools.as_slice()) {
+        (Some(ToolChoice::Required), [only]) => Some(ToolChoice::Named(only.name.clone())),
+        (choice, _) => choice,
+    };
+    parameters.insert("tool_choice", writer.tool_choice(choice, &chat.tools)?);
     // DashScope's default is one call at a time, unlike that of every client API.
     let parallel = chat.parallel_tool_calls.unwrap_or(true);
     parameters.insert("parallel_tool_calls", (!chat.tools.is_empty()).then_some(parallel));

@@ -24,6 +24,9 @@ fn the_path_follows_the_endpoint_the_option_and_the_model() {
         ("qwen-plus", TEXT, r#"{"multimodal":true}"#, MULTIMODAL),
         ("qwen3.5-plus", "", "{}", MULTIMODAL),
         ("qwen3.5-plus", TEXT, "{}", TEXT),
+        ("qwen3.7-max", "", "{}", TEXT),
+        ("qwen3.8-max", "", "{}", MULTIMODAL),
+        ("qwen4-max", "", "{}", MULTIMODAL),
         ("Qwen2.5-VL-7B", "", "{}", MULTIMODAL),
     ] {
         let target = Target::new(model).with_path(endpoint).with_options(options);
@@ -59,6 +62,13 @@ fn an_agents_request_works_unconfigured() {
 }
 
 #[test]
+fn the_only_tool_is_forced_by_name() {
+    let pivot = json!({"tools": [{"function": {"name": "ls"}}], "tool_choice": "required"});
+    let sent = send(&Target::new("qwen-plus"), pivot);
+    assert_eq!(sent.body["parameters"]["tool_choice"]["function"]["name"], "ls");
+}
+
+#[test]
 fn images_and_cache_markers_become_parts() {
     let messages = json!([{"role": "user", "content": [
         {"type": "text", "text": "see", "cache_control": {"type": "ephemeral", "ttl": "1h"}},
@@ -79,6 +89,11 @@ fn a_model_that_thinks_is_always_streamed() {
     for (model, pivot, mut parameters) in [
         ("qwq-plus", json!({}), json!({"incremental_output": true})),
         ("qwen3-32b", json!({}), json!({"incremental_output": true})),
+        (
+            "qwen3.8-flash",
+            json!({"thinking_budget": 9}),
+            json!({"incremental_output": true, "thinking_budget": 9}),
+        ),
         ("qwen3-32b", json!({"reasoning_effort": "none"}), json!({"enable_thinking": false})),
         (
             "qwen-plus",
@@ -171,6 +186,7 @@ fn flat_errors_have_the_same_kind_inside_a_stream() {
         (400, "DataInspectionFailed", "no", FailureKind::InvalidRequest),
         (400, "InvalidParameter", "Range of input length is [1, 8]", FailureKind::ContextOverflow),
         (400, "InvalidParameter", "url error", FailureKind::Unsupported),
+        (400, "InvalidParameter", "The tool call is not supported.", FailureKind::Unsupported),
         (500, "InternalError", "oops", FailureKind::Unavailable),
     ] {
         let data = json!({"code": code, "message": message}).to_string();
