@@ -71,14 +71,15 @@ async fn silence_after_output_ends_in_an_error_event() {
 
 #[tokio::test]
 async fn a_finished_answer_ends_well_without_the_upstreams_done() {
-    let heartbeats = Fault::Repeat { bytes: ": ping\n\n".into(), times: 6000, every_ms: 20 };
+    let beating = |bytes: &str| Fault::Repeat { bytes: bytes.into(), times: 6000, every_ms: 20 };
+    let heartbeats = [": ping\n\n", "data: {\"choices\":[]}\n\n"].map(beating);
     let mock = Mock::start().await;
     let gateway =
         Gateway::start(&(mock.model("openai", "openai") + &mock.model("codex", "codex"))).await;
     let mut calls = Vec::new();
     // Chat's frames are the role, the word, the finish reason and usage; completions have no role.
     for (model, finished) in [("openai", Point::Frame(3)), ("codex", Point::Frame(2))] {
-        for fault in [Fault::Close, Fault::Cut, Fault::Hang, heartbeats.clone()] {
+        for fault in [Fault::Close, Fault::Cut, Fault::Hang].into_iter().chain(heartbeats.clone()) {
             for point in [finished, Point::BeforeLast] {
                 mock.once(Turn::text("Done").at(point, fault.clone()));
                 calls.push((point, gateway.chat_stream(model, "Hi").spawn()));
@@ -135,6 +136,8 @@ async fn a_bom_and_data_without_a_space_are_read() {
     let reply = failover.gateway.chat_stream("main", "Hi").send().await;
 
     assert_eq!((reply.served_by(), reply.answer()), ("main", Turn::text(Mock::GREETING).answer));
+    let line = failover.gateway.logged(reply.header("x-request-id").unwrap()).await;
+    assert_mentions(&line, &["input_tokens=11", "output_tokens=7"]);
 }
 
 #[tokio::test]

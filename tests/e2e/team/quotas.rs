@@ -35,6 +35,15 @@ async fn tokens_are_settled_from_the_providers_count() {
 }
 
 #[tokio::test]
+async fn output_that_a_client_hung_up_on_counts_against_its_tokens() {
+    let (mock, gateway) = with_limits("tokens_per_minute = 1000").await;
+    mock.once(Turn::text(&("x".repeat(8000) + " unsent")).at(Point::AfterOutput, Fault::Hang));
+    gateway.chat_stream("m", "Hi").bearer(ANN).open().await.until("xxx").await;
+    gateway.logged("estimated=true").await;
+    assert_mentions(&ask(&gateway).send().await.error(429).message, &["tokens per minute"]);
+}
+
+#[tokio::test]
 async fn neither_an_image_nor_a_large_output_limit_is_reserved_in_full() {
     let (_mock, gateway) = with_limits("tokens_per_minute = 10000").await;
     let url = format!("data:image/png;base64,{}", "QUJD".repeat(100_000));

@@ -25,10 +25,8 @@ async fn totals_and_details_survive_every_cell() {
 async fn a_chat_prompt_includes_anthropics_cache_reads_and_writes() {
     let (rig, [cell, _]) = (counting().await, pair(Api::Chat, "anthropic"));
     let usage = &rig.ask(cell, &cell.hello()).await.json()["usage"];
-    assert_eq!(
-        [&usage["prompt_tokens"], &usage["prompt_tokens_details"]["cached_tokens"]],
-        [100, 30]
-    );
+    let cached = &usage["prompt_tokens_details"]["cached_tokens"];
+    assert_eq!([&usage["prompt_tokens"], cached, &usage["total_tokens"]], [100, 30, 140]);
 }
 
 #[tokio::test]
