@@ -5,6 +5,7 @@ mod conditions;
 mod connect;
 mod content;
 mod failures;
+mod generations;
 mod keep_alives;
 mod operations;
 mod properties;

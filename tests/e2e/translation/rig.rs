@@ -128,7 +128,7 @@ impl Cell {
         let counts_writes = self.wire().is_some() && self.upstream != "deepseek";
         let counts_reasoning = self.api != Api::Messages && self.wire() != Some(Api::Messages);
         match self.upstream {
-            "ollama" => Usage::new(usage.input, usage.output),
+            "ollama" => Usage { cached: usage.cached, ..Usage::new(usage.input, usage.output) },
             _ => Usage {
                 cache_written: if counts_writes { usage.cache_written } else { 0 },
                 reasoning: if counts_reasoning { usage.reasoning } else { 0 },

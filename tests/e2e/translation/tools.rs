@@ -77,7 +77,7 @@ async fn names_and_ids_beyond_a_providers_limits_go_unnoticed() {
             turn.call(&format!("call_{number}"), &tool.name, json!({}))
         })
     });
-    let names = ["files.read", "files/read", "9 读取", &"long".repeat(40)];
+    let names = ["files.read", "files/read", "9 读取", "search", &"long".repeat(40)];
     let id = format!("functions.read:{}", "0".repeat(80));
     let earlier = Turn::text("").call(&id, names[0], json!({})).answer;
     each(cells().filter(|cell| cell.is_translated()), async |cell| {
@@ -121,6 +121,9 @@ async fn custom_namespaced_and_additional_tools_come_back_as_they_were_declared(
         let calls = answer.calls.iter().map(|call| json!([call.namespace, call.name, call.arguments]));
         let expected = json!([[null, "apply_patch", patch], ["git", "log", { "count": 1 }], ["code", "run", "1 + 1"]]);
         assert_eq!(calls.collect::<Value>(), expected);
+        let whole = if cell.stream { reply.events().last().unwrap().json()["response"].take() } else { reply.json() };
+        let kinds = [0, 1, 2].map(|at| &whole["output"][at]["type"]);
+        assert_eq!(kinds, ["custom_tool_call", "function_call", "custom_tool_call"]);
 
         rig.post(cell, &body(&answered(cell.hello(), &answer))).await.answer();
         let replayed = &rig.heard().messages[1].calls;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::rules::{self, check};
-use super::{Frame, Provider, bearer};
+use super::{Frame, Provider, bearer, models};
 use crate::api::messages::blocks;
 use crate::json::Lookup;
 use crate::mock::turn::{fragments, words};
@@ -60,6 +60,7 @@ impl Provider for Anthropic {
         }
         rules::tool_use(&conversation, |name| rules::identifier(name, 128))?;
         check_sampling(body, &conversation)?;
+        models::claude(request, &conversation)?;
         Ok(conversation)
     }
 
@@ -243,7 +244,8 @@ fn check_sampling(body: &Value, conversation: &Conversation) -> Result<(), Strin
     let allowed = 1024..conversation.max_tokens.unwrap_or(u64::MAX);
     check(allowed.contains(&budget), "`budget_tokens` must be from 1024 to below `max_tokens`")?;
     check(temperature == 1.0, "`temperature` may only be 1 when thinking is enabled")?;
-    let forced =
-        matches!(conversation.tool_choice, Some(ToolChoice::Required | ToolChoice::Named(_)));
-    check(!forced, "thinking may not be enabled when `tool_choice` forces tool use")
+    check(
+        !models::is_forced(conversation),
+        "thinking may not be enabled when `tool_choice` forces tool use",
+    )
 }

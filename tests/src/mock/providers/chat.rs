@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::rules::{self, check};
-use super::{Frame, Provider, Vendor};
+use super::{Frame, Provider, Vendor, models};
 use crate::api::chat::{FINISH_REASONS, read_call, write_message};
 use crate::json::Lookup;
 use crate::mock::turn::words;
@@ -33,11 +33,15 @@ impl Provider for Chat {
                 "only users send images",
             )?;
             if self.0 == Vendor::DeepSeek {
-                check_for_deepseek(wire, message, body["thinking"]["type"] != "disabled")?;
+                check_for_deepseek(wire, message, body)?;
             } else {
                 check(message.call_id.len() <= LONGEST_CALL_ID, "`tool_call_id` is too long")?;
             }
         }
+        let forces_thinker =
+            self.0 == Vendor::DeepSeek && thinks(body) && models::is_forced(&conversation);
+        check(!forces_thinker, "Thinking mode does not support this tool_choice")?;
+        models::gpt(request, &conversation, &body["reasoning_effort"])?;
         Ok(conversation)
     }
 
@@ -61,11 +65,17 @@ impl Provider for Chat {
     }
 }
 
-fn check_for_deepseek(wire: &Value, message: &Message, thinking: bool) -> Result<(), String> {
+fn thinks(body: &Value) -> bool {
+    body["thinking"]["type"] != "disabled"
+}
+
+fn check_for_deepseek(wire: &Value, message: &Message, body: &Value) -> Result<(), String> {
     check(wire["role"] != "developer", "unknown role `developer`")?;
     check(wire.get("content").is_some(), "missing field `content`")?;
-    check(message.images.is_empty(), "unknown variant `image_url`, expected `text`")?;
-    let replayed = !thinking || message.calls.is_empty() || wire["reasoning_content"].is_string();
+    let sees = body["model"] == "deepseek-flash";
+    check(sees || message.images.is_empty(), "unknown variant `image_url`, expected `text`")?;
+    let replayed =
+        !thinks(body) || message.calls.is_empty() || wire["reasoning_content"].is_string();
     check(replayed, "the `reasoning_content` of a turn with tool calls must be passed back")
 }
 

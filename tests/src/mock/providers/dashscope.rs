@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::chat::{deltas, finish_reason, read_chat};
 use super::rules::{self, check};
-use super::{Frame, Provider, embedding};
+use super::{Frame, Provider, embedding, models};
 use crate::api::chat::write_message;
 use crate::json::Lookup;
 use crate::{Conversation, Received, Turn, Usage};
@@ -29,11 +29,19 @@ impl Provider for DashScope {
         let conversation = read_chat(start, body["input"].list("messages"), parameters)?;
         if request.path == TEXT {
             let has_images = conversation.messages.iter().any(|message| !message.images.is_empty());
-            let multimodal = has_images || conversation.model.starts_with("qwen3.5");
+            let multimodal = has_images
+                || ["qwen3.5", "qwen3.8"].iter().any(|it| conversation.model.starts_with(it));
             check(!multimodal, "url error, please check url")?;
             // The real service answers these two in other shapes, which no adapter should rely on.
             check(parameters["result_format"] == "message", "`result_format` must be `message`")?;
         }
+        let has_reserved = conversation.tools.iter().any(|tool| tool.name == "search");
+        check(!has_reserved, "Tool names are not allowed to be [search]")?;
+        let thinks = parameters["enable_thinking"]
+            .as_bool()
+            .unwrap_or(conversation.model.starts_with("qwen3.8"));
+        let complaint = "The tool_choice parameter does not support being forced in thinking mode";
+        check(!thinks || !models::is_forced(&conversation), complaint)?;
         let incremental = !conversation.stream || parameters["incremental_output"] == true;
         check(incremental, "`incremental_output` must be true")?;
         Ok(conversation)

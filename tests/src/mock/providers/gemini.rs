@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::rules::{self, check};
-use super::{Frame, Provider, embedding};
+use super::{Frame, Provider, embedding, models};
 use crate::json::{Lookup, non_empty};
 use crate::mock::turn::words;
 use crate::{
@@ -80,6 +80,7 @@ impl Provider for Gemini {
             check(starts_well, "a function's name must start with a letter or an underscore")?;
             rules::identifier(&name.replace(['.', ':'], "_"), 128)
         })?;
+        models::gemini(&body["generationConfig"], &conversation)?;
         Ok(conversation)
     }
 

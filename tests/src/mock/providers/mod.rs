@@ -4,6 +4,7 @@ mod anthropic;
 mod chat;
 mod dashscope;
 mod gemini;
+mod models;
 mod ollama;
 mod prompts;
 mod responses;

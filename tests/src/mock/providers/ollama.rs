@@ -98,6 +98,7 @@ fn ending(turn: &Turn) -> Value {
         "done": true,
         "done_reason": if turn.answer.stop == Stop::Length { "length" } else { "stop" },
         "prompt_eval_count": unless_zero(turn.answer.usage.input),
+        "prompt_eval_cached_count": unless_zero(turn.answer.usage.cached),
         "eval_count": unless_zero(turn.answer.usage.output),
     })
     .without_nulls()

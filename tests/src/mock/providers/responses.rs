@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::rules::{self, check};
-use super::{Frame, Provider, Vendor};
+use super::{Frame, Provider, Vendor, models};
 use crate::api::responses::{items, read_call, read_reasoning, streamed_text};
 use crate::json::Lookup;
 use crate::mock::turn::{fragments, words};
@@ -46,6 +46,7 @@ impl Provider for Responses {
             }
         }
         rules::tool_use(&conversation, |name| rules::identifier(name, 64))?;
+        models::gpt(request, &conversation, &body["reasoning"]["effort"])?;
         Ok(conversation)
     }
 
