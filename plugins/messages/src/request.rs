@@ -112,7 +112,7 @@ fn tool_choice(choice: Choice) -> Result<ToolChoice, Failure> {
 
 /// Most providers take only an effort, so a budget also gives one.
 fn think(thinking: Thinking, chat: &mut ChatRequest) {
-    if thinking.r#type == "disabled" {
+    if matches!(thinking.r#type.as_str(), "disabled" | "between_tools") {
         chat.reasoning_effort = Some("none".to_owned());
         return;
     }

@@ -122,6 +122,7 @@ fn thinking_and_output_settings_are_mapped() {
         (json!({"type": "adaptive"}), None, json!(["high", null])),
         (json!({"type": "adaptive"}), Some("max"), json!(["max", null])),
         (json!({"type": "disabled"}), Some("high"), json!(["none", null])),
+        (json!({"type": "between_tools"}), None, json!(["none", null])),
     ] {
         let (pivot, _) = decode(json!({"thinking": thinking, "output_config": {"effort": effort}}));
         assert_eq!(json!([pivot["reasoning_effort"], pivot["reasoning_budget"]]), expected);
