@@ -81,9 +81,10 @@ bench: bench-tools
 bench-wide bench-growth: bench-%: bench-tools
 	$(BENCH) --rows $* $(ARGS)
 
-# Beside other gateways, which get no network but loopback.
+# Beside other gateways, with no network but loopback. A run of every row redraws the chart.
 bench-peers: bench-tools $(PEERS)
-	python3 scripts/loopback_only.py $(BENCH) --peers .tools/peers --chart docs/performance.svg $(ARGS)
+	python3 scripts/loopback_only.py $(BENCH) --peers .tools/peers \
+		$(if $(findstring --rows,$(ARGS)),,--chart docs/performance.svg) $(ARGS)
 
 # The cost of a router's call in each language, and start-up with each.
 bench-plugins: bench-tools

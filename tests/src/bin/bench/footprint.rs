@@ -5,7 +5,6 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use crate::gateways::{Gateway, Role};
-use crate::mock::RELEASE;
 use crate::options::Effort;
 use crate::rig::Rig;
 use crate::rows::{HELD, SMALL};
@@ -52,7 +51,8 @@ async fn streaming_megabytes(rig: &Rig, gateway: &Gateway) -> Result<f64> {
     let server = rig.start_gateway(gateway, &HELD, &mock).await?;
     let streams = server.load.open_streams(OPEN_STREAMS).await?;
     let megabytes = server.process.resident_megabytes()?;
-    mock.process.signal(RELEASE)?;
-    server.load.finish(streams).await?;
+    // The connections close only when their tasks next run; a gateway would wait for them to drain.
+    drop(streams);
+    tokio::time::sleep(SETTLE).await;
     Ok(megabytes)
 }

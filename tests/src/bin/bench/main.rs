@@ -73,10 +73,13 @@ async fn measure(rig: &Rig, options: &Options) -> Result<Vec<&'static str>> {
     if !usual.is_empty() {
         report::print_traffic_heading(rig, effort);
     }
-    for row in usual {
+    for &row in &usual {
         let outcome = traffic::measure(rig, row, effort, Some(row.fixed_rate)).await;
         let outcome = outcome.inspect(|figures| report::print_traffic(rig, row, figures));
         note(row.name, outcome.map(|figures| measured.push((row, figures))));
+    }
+    if let Some(file) = options.chart.as_ref().filter(|_| measured.len() == usual.len()) {
+        note("the chart", chart::draw(&measured).and_then(|svg| Ok(std::fs::write(file, svg)?)));
     }
     if !others.is_empty() {
         report::print_brief_heading(rig, brief);
@@ -95,9 +98,6 @@ async fn measure(rig: &Rig, options: &Options) -> Result<Vec<&'static str>> {
             Check::Workers => growth::workers::report(rig, brief).await,
         };
         note(name, outcome);
-    }
-    if let Some(file) = options.chart.as_ref().filter(|_| failed.is_empty()) {
-        std::fs::write(file, chart::draw(&measured)?).context(file.display().to_string())?;
     }
     Ok(failed)
 }

@@ -130,7 +130,7 @@ impl Drop for Process {
         if self.is_running() {
             let _ = self.signal(Signal::TERM);
         }
-        let deadline = Instant::now() + Duration::from_secs(3);
+        let deadline = Instant::now() + Duration::from_secs(1);
         while self.is_running() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(5));
         }

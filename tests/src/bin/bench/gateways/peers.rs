@@ -103,6 +103,8 @@ fn litellm(rig: &Rig, route: &Route) -> Result<Command> {
         "model": format!("{kind}/{UPSTREAM_MODEL}"),
         "api_base": route.upstream_url() + base,
         "api_key": PROVIDER_KEY,
+        // Or it would relay Responses to an upstream that speaks only chat.
+        "use_chat_completions_api": route.row.client == Api::Responses,
     });
     let config = json!({ "model_list": [{ "model_name": "coder", "litellm_params": model }] });
     let mut command = program(rig, "litellm", "litellm")?;
@@ -110,6 +112,8 @@ fn litellm(rig: &Rig, route: &Route) -> Result<Command> {
     command.args(["--host", &route.listen.ip().to_string()]);
     command.args(["--port", &route.listen.port().to_string()]);
     command.env("LITELLM_LOCAL_MODEL_COST_MAP", "True").env("LITELLM_LOG", "ERROR");
+    // Or it would hold no more than 500 streams.
+    command.env("AIOHTTP_CONNECTOR_LIMIT", "9999").env("AIOHTTP_CONNECTOR_LIMIT_PER_HOST", "9999");
     // It will not start without a key for clients.
     command.env("LITELLM_MASTER_KEY", route.row.access.keys().next().context("no key")?);
     Ok(command)
