@@ -95,6 +95,10 @@ impl Api {
         }
     }
 
+    pub fn dialects() -> impl Iterator<Item = &'static str> {
+        [Self::Chat, Self::Responses, Self::Messages].into_iter().filter_map(Self::dialect)
+    }
+
     pub fn can_stream(self) -> bool {
         matches!(self, Self::Chat | Self::Completions | Self::Responses | Self::Messages)
     }

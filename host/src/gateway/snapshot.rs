@@ -93,8 +93,7 @@ impl Snapshot {
         let syllabus = Syllabus::read(&config, problems);
         let workflows = workflow::load(&config, &routing, &catalog, problems).await;
         let mut dialects = BTreeMap::new();
-        for name in [Api::Chat, Api::Responses, Api::Messages].into_iter().filter_map(Api::dialect)
-        {
+        for name in Api::dialects() {
             let Some(loaded) = catalog.get(name) else { continue };
             match Dialect::start(loaded).await {
                 Ok(dialect) => _ = dialects.insert(name, dialect),

@@ -12,6 +12,7 @@ use wasmtime::component::{HasSelf, InstancePre, Linker};
 
 use super::code_cache::CodeCache;
 use super::guest::Guest;
+use super::questions::Questions;
 use super::shape::{Shape, check_header};
 use crate::wit;
 
@@ -32,6 +33,7 @@ pub struct Compiled {
     pub shape: Shape,
     /// The size of its file.
     pub bytes: usize,
+    pub questions: Arc<Questions>,
     pub(super) code: InstancePre<Guest>,
 }
 
@@ -68,7 +70,7 @@ impl Engine {
                  imports but `agentrouter:plugin` and WASI 0.2 without HTTP"
             )
         })?;
-        Ok(Compiled { shape, bytes: wasm.len(), code })
+        Ok(Compiled { shape, bytes: wasm.len(), questions: Arc::default(), code })
     }
 }
 

@@ -11,6 +11,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::output::Output;
 use super::patterns::{Patterns, Prepared};
+use super::questions::Questions;
 use super::{Loaded, Target};
 use crate::request::Request;
 use crate::wit::host;
@@ -47,6 +48,8 @@ pub struct Scope {
 pub struct Shared {
     pub output: Output,
     pub patterns: Patterns,
+    /// None for a built-in, whose questions the cache knows.
+    pub questions: Option<Arc<Questions>>,
 }
 
 pub struct Guest {

@@ -6,9 +6,9 @@ use tokio::time::Instant;
 use wasmtime::component::Resource;
 use wasmtime::{Result, ensure, format_err};
 
-use super::Target;
 use super::guest::Guest;
 use super::patterns::SEARCHES_BEFORE_INDEX;
+use super::{Question, Target};
 use crate::error::Kind;
 use crate::intent::Verdict;
 use crate::request::{Pivot, Request};
@@ -22,6 +22,16 @@ impl Guest {
 
     fn target(&self) -> Result<&Target> {
         self.scope.target.as_deref().ok_or_else(|| format_err!("there is no target in this call"))
+    }
+
+    /// Only what an adapter or a dialect reads can change a target's reply.
+    fn note(&self, question: impl FnOnce() -> Option<Question>) {
+        if let Some(questions) = &self.shared.questions
+            && (self.scope.target.is_some() || self.scope.decoding)
+            && let Some(question) = question()
+        {
+            questions.note(question);
+        }
     }
 
     /// A request that has no pivot, being malformed or of no model API, has no such facts.
@@ -109,6 +119,7 @@ impl host::HostRequest for Guest {
     }
 
     fn header(&mut self, _: RequestHandle, name: String) -> Result<Option<String>> {
+        self.note(|| Question::of_header(&name));
         Ok(self.request()?.header(&name))
     }
 
@@ -117,6 +128,7 @@ impl host::HostRequest for Guest {
     }
 
     fn key(&mut self, _: RequestHandle) -> Result<Option<String>> {
+        self.note(|| Some(Question::Key));
         Ok(self.request()?.key.as_deref().map(str::to_owned))
     }
 
@@ -193,6 +205,7 @@ impl host::HostRequest for Guest {
     }
 
     fn budget_left(&mut self, _: RequestHandle) -> Result<Option<f64>> {
+        self.note(|| Some(Question::Key));
         let request = self.request()?;
         Ok(request.key.as_ref().and_then(|key| request.surroundings.budget_left(key)))
     }

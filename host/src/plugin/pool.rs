@@ -78,7 +78,8 @@ impl<W: World> Pool<W> {
     /// Starts a first instance, so that a plugin which cannot run is found at load.
     pub async fn start(loaded: &Loaded, setup: W::Setup) -> wasmtime::Result<Arc<Self>> {
         let patterns = Patterns::new(loaded.limits.pattern_bytes);
-        let shared = Arc::new(Shared { output: Output::new(&loaded.name), patterns });
+        let questions = loaded.file.as_ref().map(|_| loaded.compiled.questions.clone());
+        let shared = Arc::new(Shared { output: Output::new(&loaded.name), patterns, questions });
         let pool = Self { loaded: loaded.clone(), setup, shared, idle: ThreadLocal::new() };
         let first =
             pool.instantiate().await.map_err(|fault| loaded.compiled.shape.explain(fault))?;

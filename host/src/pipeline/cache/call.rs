@@ -8,32 +8,38 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use tokio::time::interval;
 
-use super::{Directives, adopt, hit, key, look_up};
+use super::key::{self, Key};
+use super::{Directives, adopt, hit, look_up};
 use crate::error::{Error, Kind, Result};
 use crate::pipeline::dispatch::dispatch;
 use crate::pipeline::exchange::{Job, unix_seconds};
 use crate::pipeline::reply::{Answer, Piece};
-use crate::store::{Cache, CachedReply, Digest, Listener, Origin, Part, Publisher};
+use crate::store::{Cache, CachedReply, Listener, Origin, Part, Publisher};
 use crate::wire::{Document, Node};
 
 /// How often a call that has no answer yet tells its listeners whether a model is at work.
 const REPORT_INTERVAL: Duration = Duration::from_millis(200);
 
+/// None if the call that it joined may have been for a different request after all.
 pub async fn share(
     cache: &Arc<Cache>,
-    key: Digest,
+    key: Key,
     job: &Arc<Job>,
     directives: Directives,
-) -> Result<Answer> {
+) -> Result<Option<Answer>> {
     let (mut listener, publisher) =
-        cache.flights.board(key::of_call(&key, job), !directives.wants_new_answer());
+        cache.flights.board(key::of_call(&key.digest, job), !directives.wants_new_answer());
     let is_follower = publisher.is_none();
     if let Some(publisher) = publisher {
         let call = Call { cache: cache.clone(), key, job: job.clone(), directives, publisher };
         tokio::spawn(call.run());
     }
     let origin = loop {
-        match next(&mut listener).await? {
+        let part = next(&mut listener).await;
+        if is_follower && !key.is_complete(job) {
+            return Ok(None);
+        }
+        match part? {
             Part::Calling(calling) if is_follower => {
                 job.exchange.note(|record| record.calling = calling);
             }
@@ -45,16 +51,16 @@ pub async fn share(
         adopt(job, &origin);
     }
     if !origin.streamed {
-        return Ok(Answer::Whole(next_piece(&mut listener).await?.events));
+        return Ok(Some(Answer::Whole(next_piece(&mut listener).await?.events)));
     }
-    Ok(Answer::Stream(Box::pin(async_stream::try_stream! {
+    Ok(Some(Answer::Stream(Box::pin(async_stream::try_stream! {
         let mut is_last = false;
         while !is_last {
             let piece = next_piece(&mut listener).await?;
             is_last = piece.is_last;
             yield piece;
         }
-    })))
+    }))))
 }
 
 async fn next(listener: &mut Listener) -> Result<Part> {
@@ -77,7 +83,7 @@ fn cut() -> Error {
 
 struct Call {
     cache: Arc<Cache>,
-    key: Digest,
+    key: Key,
     job: Arc<Job>,
     directives: Directives,
     publisher: Publisher,
@@ -95,7 +101,7 @@ impl Call {
 
     async fn publish(&self) -> Result<()> {
         // An identical call may have ended since this request looked.
-        let stored = look_up(&self.cache, &self.key, &self.job, self.directives).await;
+        let stored = look_up(&self.cache, &self.key.digest, &self.job, self.directives).await;
         let answer = match &stored {
             Some(reply) => hit(&self.job, reply),
             None => self.answer().await?,
@@ -141,9 +147,12 @@ impl Call {
 
     async fn store(&self, origin: &Origin, last: &Bytes) {
         let body = self.publisher.body_ending_in(last);
-        if let Some(body) = body.filter(|body| origin.streamed || is_an_answer(body)) {
+        let key = Some(self.key).filter(|key| key.is_complete(&self.job));
+        if let Some(body) = body.filter(|body| origin.streamed || is_an_answer(body))
+            && let Some(key) = key.or_else(|| key::of_reply(self.cache.config.scope, &self.job))
+        {
             let reply = CachedReply { origin: origin.clone(), stored_at: unix_seconds(), body };
-            self.cache.put(self.key, reply).await;
+            self.cache.put(key.digest, reply).await;
         }
     }
 }

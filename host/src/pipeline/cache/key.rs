@@ -1,20 +1,39 @@
 //! What makes two requests the same.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::json;
 
+use crate::api::Api;
 use crate::config::{CacheScope, Secret};
 use crate::pipeline::exchange::Job;
 use crate::pipeline::fingerprint::Fingerprint;
+use crate::plugin::{Catalog, MAX_QUESTIONS, Question};
 use crate::store::Digest;
 use crate::upstream::Group;
 
-/// Request headers that adapters pass on, and that can change a model's answer.
+/// Request headers that built-in adapters pass on, and that can change a model's answer.
 const EFFECTIVE_HEADERS: [&str; 3] = ["anthropic-version", "anthropic-beta", "openai-beta"];
 
-/// Stored history is in the job's request by now, and so is part of the key.
-pub fn of_reply(scope: CacheScope, job: &Job) -> Digest {
+#[derive(Clone, Copy)]
+pub struct Key {
+    pub digest: Digest,
+    /// How many of the plugins' questions it holds the answers to.
+    questions: usize,
+}
+
+impl Key {
+    /// False once a plugin has read something that this key leaves out.
+    pub fn is_complete(&self, job: &Job) -> bool {
+        questions(job).len() == self.questions
+    }
+}
+
+/// Stored history is in the job's request by now, and so is part of the key. None if the plugins
+/// read more than can be followed.
+pub fn of_reply(scope: CacheScope, job: &Job) -> Option<Key> {
+    let questions = Some(questions(job)).filter(|asked| asked.len() < MAX_QUESTIONS)?;
     let (request, target) = (&job.request, &job.route.targets[0]);
     let mut key = match scope {
         CacheScope::Shared => Fingerprint::new("shared reply"),
@@ -25,15 +44,35 @@ pub fn of_reply(scope: CacheScope, job: &Job) -> Digest {
             key = key.and(name).and(value);
         }
     }
+    for question in &questions {
+        let answer = match question {
+            Question::Key => json!([request.key.as_deref()]),
+            Question::Header(name) => json!([name, request.header(name)]),
+        };
+        key = key.and(answer.to_string());
+    }
     if let Some(voice) = &job.voice {
         key = key.and(&voice.target.name).and(voice.client.path()).and(&voice.client.body);
     }
-    key.and(target.digest.get_or_init(|| of_target(target)))
+    let digest = key
+        .and(target.digest.get_or_init(|| of_target(target, &job.exchange.snapshot.catalog)))
         .and(request.head.method.as_str())
         .and(request.path())
         .and(request.head.uri.query().unwrap_or_default())
         .and(&request.body)
-        .finish()
+        .finish();
+    Some(Key { digest, questions: questions.len() })
+}
+
+/// What the users' plugins that could write the reply have ever read. A request that gives the
+/// same answers takes them down the same path, so a reply that is stored under all of them is safe.
+fn questions(job: &Job) -> BTreeSet<Question> {
+    let catalog = &job.exchange.snapshot.catalog;
+    let dialect = job.request.api.dialect().and_then(|name| catalog.get(name));
+    let models = job.route.targets.iter().flat_map(|target| &target.members);
+    let plugins = models.map(|model| model.adapter.loaded()).chain(dialect);
+    let of_users = plugins.filter(|plugin| plugin.file.is_some());
+    of_users.flat_map(|plugin| plugin.compiled.questions.so_far()).collect()
 }
 
 /// Requests share a call only if the same models could serve them, so whatever becomes of the
@@ -52,7 +91,7 @@ pub fn of_call(reply: &Digest, job: &Arc<Job>) -> Digest {
 }
 
 /// Leaves out what cannot change an answer, such as weights and timeouts.
-fn of_target(target: &Group) -> Digest {
+fn of_target(target: &Group, catalog: &Catalog) -> Digest {
     let settings = target.members.iter().map(|model| {
         let (config, seen) = (&model.config, &model.target);
         let headers = config.headers.iter().map(|(name, value)| [name, value.expose()]);
@@ -69,6 +108,8 @@ fn of_target(target: &Group) -> Digest {
             config.on_overflow,
         ])
     });
+    let dialects = Api::dialects().filter_map(|name| catalog.get(name));
     let start = Fingerprint::new("target").and(&target.name);
+    let start = dialects.fold(start, |key, dialect| key.and(&dialect.digest));
     settings.fold(start, |key, settings| key.and(settings.to_string())).finish()
 }

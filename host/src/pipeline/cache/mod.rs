@@ -27,14 +27,16 @@ pub async fn through(cache: &Arc<Cache>, job: &Arc<Job>) -> Result<Answer> {
     let directives = Directives::of(job);
     // A workflow's steps come through here one by one.
     let is_workflow = job.route.targets[0].workflow.is_some();
-    if directives.no_store || is_workflow || has_side_effects(job) {
-        return Box::pin(dispatch(job)).await;
+    let is_cached = !(directives.no_store || is_workflow || has_side_effects(job));
+    while let Some(key) = is_cached.then(|| key::of_reply(cache.config.scope, job)).flatten() {
+        if let Some(reply) = look_up(cache, &key.digest, job, directives).await {
+            return Ok(hit(job, &reply));
+        }
+        if let Some(answer) = Box::pin(call::share(cache, key, job, directives)).await? {
+            return Ok(answer);
+        }
     }
-    let key = key::of_reply(cache.config.scope, job);
-    match look_up(cache, &key, job, directives).await {
-        Some(reply) => Ok(hit(job, &reply)),
-        None => Box::pin(call::share(cache, key, job, directives)).await,
-    }
+    Box::pin(dispatch(job)).await
 }
 
 /// A plain HTTP service may do anything, and these fields change what a Responses server holds.
