@@ -1,12 +1,13 @@
 //! Plain HTTP services: method, headers, body and reply pass through unread.
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, header};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use percent_encoding::percent_decode_str;
 
 use super::attempt::Attempt;
 use super::reply::{Answer, Piece};
 use super::settle::Consumed;
-use crate::error::{Kind, Result};
+use crate::error::{Error, Kind, Result};
 use crate::request::{Request, is_credential};
 use crate::upstream::{Model, is_of_the_connection};
 use crate::wit::adapting::{Call, Relayed};
@@ -20,6 +21,10 @@ pub struct Outgoing {
 impl Outgoing {
     pub fn new(model: &Model, request: &Request, relayed: Relayed) -> Result<Self> {
         let Relayed { mut call, edits, .. } = relayed;
+        if climbs(&call.path) {
+            let message = "The path has a `..` in it. Send the path that it stands for.";
+            return Err(Error::refused(StatusCode::BAD_REQUEST, "invalid_path", message));
+        }
         if let Some(query) = request.head.uri.query() {
             call.path.extend([if call.path.contains('?') { "&" } else { "?" }, query]);
         }
@@ -63,6 +68,13 @@ pub async fn pass(attempt: &Attempt, relayed: Relayed) -> Result<Answer> {
         yield Piece { events: Bytes::new(), is_last: true };
     };
     Ok(Answer::Opaque(Box::new(head), Box::pin(pieces)))
+}
+
+/// Servers resolve `..`, which would lead out of the paths that a rule has opened. They differ on
+/// what separates the segments.
+fn climbs(path: &str) -> bool {
+    let path = percent_decode_str(path).decode_utf8_lossy();
+    path.split(['/', '\\', ';']).any(|segment| segment == "..")
 }
 
 fn end_to_end(headers: &HeaderMap) -> impl Iterator<Item = (HeaderName, HeaderValue)> {

@@ -113,3 +113,16 @@ async fn the_tls_listener_outlasts_bad_clients_and_names_bad_files() {
     assert_eq!(silent.read_to_end().await, "");
     gateway.chat("m", "Hi").send().await.answer();
 }
+
+#[tokio::test]
+async fn a_path_cannot_climb_out_of_what_a_rule_opens() {
+    let mock = Mock::start().await;
+    mock.always(Turn::raw(200, "text/plain", "A file."));
+    let rule = rule_block("files", "service") + "match.path = '/files/.*'\n";
+    let gateway = Gateway::start(&(mock.model("service", "http") + &rule)).await;
+    for step in ["../", "%2e%2E/", "..%2f", "..%5c", "..;/"] {
+        let reply = gateway.get(&format!("/files/{step}admin")).send().await;
+        assert_eq!((reply.status, mock.count()), (400, 0), "{step}");
+    }
+    assert_eq!(gateway.get("/files/a..b?up=/../").send().await.text(), "A file.");
+}
