@@ -9,8 +9,7 @@ impl Config {
     /// Every value to keep out of logs and error messages.
     pub fn secrets(&self) -> Vec<String> {
         let redises = || self.cache.redis.iter().chain(&self.cluster.redis);
-        let plain = (self.model_list.iter().map(Model::real_key))
-            .chain(self.keys.iter().map(|key| key.key.as_ref()))
+        let plain = (self.keys.iter().map(|key| key.key.as_ref()))
             .chain(redises().map(|redis| redis.password.as_ref()))
             .chain([self.admin.token.as_ref()]);
         let mut secrets: Vec<String> =
@@ -18,23 +17,8 @@ impl Config {
 
         let proxies = self.model_list.iter().map(|model| model.proxy.as_ref());
         let urls = proxies.chain(redises().map(|redis| redis.url.as_ref())).flatten();
-        let mut in_urls: Vec<&str> = urls.filter_map(|url| password(url.expose())).collect();
-
-        let is_long = |value: &&str| value.len() >= SHORTEST_LIKELY_SECRET;
-        for model in &self.model_list {
-            for value in model.headers.values().map(Secret::expose) {
-                // An upstream may quote a token without its `Bearer`.
-                let token = value.rsplit(' ').next().unwrap_or(value);
-                secrets.extend([value, token].into_iter().filter(is_long).map(str::to_owned));
-            }
-            in_urls.extend(model.query().map(|(_, value)| value).filter(is_long));
-        }
-        for encoded in in_urls {
-            secrets.extend([
-                encoded.to_owned(),
-                percent_decode_str(encoded).decode_utf8_lossy().into_owned(),
-            ]);
-        }
+        secrets.extend(urls.filter_map(|url| password(url.expose())).flat_map(spellings));
+        secrets.extend(self.model_list.iter().flat_map(Model::secrets));
         secrets.retain(|secret| !secret.is_empty());
         secrets.sort_unstable();
         secrets.dedup();
@@ -43,6 +27,16 @@ impl Config {
 }
 
 impl Model {
+    /// The values that the upstream is sent and that may be secret.
+    pub fn secrets(&self) -> Vec<String> {
+        // An upstream may quote a token without its `Bearer`.
+        let headers = (self.headers.values().map(Secret::expose))
+            .flat_map(|value| [value, value.rsplit(' ').next().unwrap_or(value)]);
+        let values = headers.chain(self.query().map(|(_, value)| value));
+        let long = values.filter(|value| value.len() >= SHORTEST_LIKELY_SECRET);
+        long.chain(self.real_key().map(Secret::expose)).flat_map(spellings).collect()
+    }
+
     /// The values that the upstream is sent and that are surely secret.
     pub fn credentials(&self) -> Vec<String> {
         // The last word is the token in `Bearer …`.
@@ -51,9 +45,7 @@ impl Model {
         let named = headers.chain(self.query()).filter(|(name, _)| sounds_secret(name));
         let long =
             named.map(|(_, value)| value).filter(|value| value.len() >= SHORTEST_LIKELY_SECRET);
-        long.chain(self.real_key().map(|key| key.expose().trim()))
-            .flat_map(|value| [value.into(), percent_decode_str(value).decode_utf8_lossy().into()])
-            .collect()
+        long.chain(self.real_key().map(|key| key.expose().trim())).flat_map(spellings).collect()
     }
 
     /// The `api_key`, unless it is a placeholder.
@@ -75,6 +67,11 @@ impl Model {
             .map_or("", |(_, query)| query);
         query.split('&').map(|pair| pair.split_once('=').unwrap_or(("", pair)))
     }
+}
+
+/// As it is written, and as it is read from a URL.
+fn spellings(value: &str) -> [String; 2] {
+    [value.into(), percent_decode_str(value).decode_utf8_lossy().into()]
 }
 
 fn password(url: &str) -> Option<&str> {

@@ -245,18 +245,10 @@ impl Upstream {
         for (name, value) in &config.headers {
             headers.insert(HeaderName::try_from(name)?, sensitive(value.expose())?);
         }
-        let in_query =
-            endpoint.query.iter().flat_map(|query| query.split(['&', '=']).skip(1).step_by(2));
-        // The last word is the token in `Bearer …`.
-        let in_headers =
-            config.headers.values().filter_map(|value| value.expose().rsplit(' ').next());
-        let address = [endpoint.authority.as_str(), endpoint.authority.host()];
-        let secrets = in_query
-            .chain(in_headers)
-            .chain(address)
-            .filter(|secret| secret.len() >= SHORTEST_LIKELY_SECRET)
-            .chain(config.real_key().map(Secret::expose));
-        let secrets = Scrubber::new(&secrets.map(str::to_owned).collect::<Vec<_>>());
+        let address = [endpoint.authority.as_str(), endpoint.authority.host()].into_iter();
+        let mut secrets = config.secrets();
+        secrets.extend(address.filter(|it| it.len() >= SHORTEST_LIKELY_SECRET).map(str::to_owned));
+        let secrets = Scrubber::new(&secrets);
         let origin = Uri::builder()
             .scheme(endpoint.scheme.clone())
             .authority(endpoint.authority.clone())

@@ -57,3 +57,13 @@ async fn a_placeholder_key_stays_a_word_and_a_short_real_key_is_hidden() {
         "/ollama/[hidden]"
     );
 }
+
+#[tokio::test]
+async fn a_secret_anywhere_in_an_endpoints_query_is_hidden_from_clients() {
+    let mock = Mock::start().await;
+    mock.always(Turn::error_saying(400, "Bad code=first-secret== and sig=second/secret"));
+    let query = "/v1?flag&code=first-secret==&sig=second%2Fsecret";
+    let gateway = Gateway::start(&mock.model_at("m", "openai", query)).await;
+    let error = gateway.chat("m", "Hi").send().await.error(400);
+    assert_eq!(error.message, "Bad code=[hidden] and sig=[hidden]");
+}
