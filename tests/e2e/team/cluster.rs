@@ -24,10 +24,12 @@ async fn admission_is_one_script() {
     let (mock, redis) = (Mock::start().await, Redis::start().await);
     let limits = "requests_per_minute = 1\nburst = 20\n[rate_limit]\n\
         global.requests_per_minute = 99\nper_ip.requests_per_minute = 99";
-    let gateways: [_; 3] = replicas(&redis, &config(&mock, limits)).await;
+    // With no price there is no spending, whose report could come in late and be counted.
+    let config = mock.model("m", "openai") + &key_block("ann") + limits;
+    let gateways: [_; 3] = replicas(&redis, &config).await;
     assert_eq!(served(&gateways, 20).await, 20);
-    redis.query("CONFIG RESETSTAT").await;
     let began = Instant::now();
+    redis.query("CONFIG RESETSTAT").await;
     assert_eq!(served(&gateways, 20).await, 0);
     let statistics = redis.query("INFO commandstats").await;
     let calls = statistics.split("cmdstat_evalsha:calls=").nth(1).unwrap();

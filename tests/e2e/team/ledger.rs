@@ -53,8 +53,8 @@ async fn a_client_that_hangs_up_is_charged_an_estimate() {
 #[tokio::test]
 async fn each_attempt_pays_for_what_it_may_have_used() {
     let mock = Mock::start().await;
-    let names = ["refuses", "slow", "uncounted"];
-    let models = names.map(|name| mock.model(name, "openai") + "timeout_ms = 500\n").concat();
+    let models = ["refuses", "uncounted", "slow"].map(|name| mock.model(name, "openai"));
+    let models = models.concat() + "timeout_ms = 1000\n";
     let rule = rule_block("all", "refuses") + "fallback_model = ['slow', 'uncounted']\n";
     let gateway = Gateway::start(&(models + &rule + "[cache]\nenabled = true")).await;
     let message = json!({ "role": "assistant", "content": "x".repeat(40) });
@@ -78,9 +78,12 @@ async fn each_attempt_pays_for_what_it_may_have_used() {
 async fn usage_reaches_the_disk_without_a_clean_stop() {
     let (_mock, gateway) = with_limits("").await;
     ask(&gateway).send().await.answer();
+    // Only creating the file waits for the disk, which may be busy.
+    eventually("the ledger", async || !gateway.setup.usage("key").await.is_empty()).await;
+    ask(&gateway).send().await.answer();
     pause(1000).await;
     gateway.signal(Signal::KILL);
-    assert_eq!(counts(&gateway.setup.usage("day").await[0]), [1, 0, 11, 7]);
+    assert_eq!(counts(&gateway.setup.usage("key").await[0]), [2, 0, 22, 14]);
 }
 
 #[tokio::test]

@@ -58,7 +58,8 @@ async fn a_budget_is_rebuilt_from_the_ledgers_when_redis_loses_it() {
     ask(&restarted).send().await.answer();
     let restarted = restarted.stop().await.start().await;
     ask(&restarted).send().await.answer();
-    ask(&running).send().await.answer();
+    // The other gateway's reservation covers the rest, until its release has reached Redis.
+    until_served(ask(&running)).await;
 
     redis.restart().await;
     eventually("all spending, counted once", async || {

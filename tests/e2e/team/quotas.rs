@@ -69,12 +69,15 @@ async fn a_refusal_for_concurrency_spends_no_requests_and_hanging_up_frees_the_s
 #[tokio::test]
 async fn every_kind_of_failure_gives_back_the_slot_and_the_tokens() {
     let (mock, redis) = (Mock::start().await, Redis::start().await);
-    let model = mock.model("m", "openai") + "timeout_ms = 500\nretry.attempts = 0\n";
-    let config = model + &key_block("ann") + "max_concurrent = 1\ntokens_per_minute = 600\n";
+    let silent = Mock::start().await;
+    silent.always(Turn::text("Late.").at(Point::Head, Fault::Hang));
+    let models = mock.model("m", "openai") + "retry.attempts = 0\n";
+    let models = models + &silent.model("silent", "openai") + "timeout_ms = 200\n";
+    let config = models + &key_block("ann") + "max_concurrent = 1\ntokens_per_minute = 600\n";
     for cluster in [String::new(), cluster_block(&redis)] {
         let gateway = Gateway::start(&(config.clone() + &cluster)).await;
-        let silence = Turn::text("Late.").at(Point::Head, Fault::Hang);
-        for (turn, status) in [(silence, 504), (Turn::error(500), 502), (Turn::error(400), 400)] {
+        gateway.chat("silent", "Hi").bearer(ANN).send().await.error(504);
+        for (turn, status) in [(Turn::error(500), 502), (Turn::error(400), 400)] {
             mock.once(turn);
             ask(&gateway).send().await.error(status);
         }
