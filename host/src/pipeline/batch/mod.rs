@@ -126,8 +126,11 @@ impl Forming {
             Some(Ok(slot)) if self.members.len() < 2 => vec![Verdict::Only(slot)],
             Some(Ok(slot)) => self.call(slot).await,
         };
-        for (member, verdict) in self.members.into_iter().zip(verdicts) {
-            _ = member.verdict.send(verdict);
+        // The jobs go first: a request that they still held would count against its client's next.
+        drop(self.job);
+        for (Member { job, verdict: told, .. }, verdict) in self.members.into_iter().zip(verdicts) {
+            drop(job);
+            _ = told.send(verdict);
         }
     }
 
