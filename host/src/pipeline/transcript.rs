@@ -2,10 +2,12 @@
 //! items. They are moved around as they are, so fields that the gateway does not know survive.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use crate::api::Api;
+use crate::error::Result;
 use crate::request::Request;
-use crate::wire::Node;
+use crate::wire::{Node, range_in};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Role {
@@ -29,9 +31,31 @@ pub fn pointer(api: Api) -> Option<&'static str> {
     }
 }
 
+/// Where the system prompt is, in the APIs that can hold it apart from the items.
+pub fn system_pointer(api: Api) -> Option<&'static str> {
+    match api {
+        Api::Messages | Api::CountTokens => Some("/system"),
+        Api::Responses => Some("/instructions"),
+        _ => None,
+    }
+}
+
 /// The list of items, or the string that a Responses request may have in its place.
 pub fn of(request: &Request) -> Option<Node<'_>> {
     request.pointer(pointer(request.api)?).filter(|list| !list.is_null())
+}
+
+/// The request with other items in place of its own. Each piece is the JSON of any number of
+/// them, and is copied once and checked once.
+pub fn with_items(request: &Request, pieces: &[impl AsRef<[u8]>]) -> Result<Arc<Request>> {
+    let whole = request.json.as_ref().map_or("", |json| json.root().raw());
+    let list = of(request).map_or(0..0, |list| range_in(whole, list.raw()));
+    let pieces = pieces.iter().map(AsRef::as_ref).filter(|piece| !piece.is_empty());
+    let mut parts = vec![&whole.as_bytes()[..list.start], b"["];
+    parts.extend(pieces.flat_map(|piece| [b",", piece]).skip(1));
+    parts.extend([b"]", &whole.as_bytes()[list.end..]]);
+    let (key, surroundings) = (request.key.clone(), request.surroundings.clone());
+    Request::composed(request.head.clone(), parts.concat(), key, surroundings)
 }
 
 pub fn list(items: &[impl AsRef<str>]) -> String {

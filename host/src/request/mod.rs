@@ -94,11 +94,11 @@ impl Request {
     /// A request whose body the gateway has put together.
     pub fn composed(
         head: Parts,
-        body: String,
+        body: impl Into<Bytes>,
         key: Option<Arc<str>>,
         surroundings: Arc<dyn Surroundings>,
     ) -> Result<Arc<Self>> {
-        let body = Bytes::from(body);
+        let body: Bytes = body.into();
         let json = Document::parse(body.clone())
             .map_err(|why| Error::new(Kind::Refused, format!("The request {}.", why.0)))?;
         Ok(Arc::new(Self::new(head, body, Some(json), key, surroundings)))

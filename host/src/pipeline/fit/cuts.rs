@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::search::Search;
 use crate::error::Result;
 use crate::pipeline::transcript::{self, Role};
 use crate::request::Request;
+use crate::request::estimate::rough_input_tokens;
 use crate::wire::Node;
 
 pub struct Cuts<'a> {
-    request: &'a Request,
-    pointer: &'static str,
+    request: &'a Arc<Request>,
     pub items: Vec<Node<'a>>,
     /// How many items the system prompt takes.
     pub lead: usize,
@@ -35,7 +36,7 @@ pub struct Shortened {
 
 impl<'a> Cuts<'a> {
     /// Only items before `limit` may go.
-    pub fn of(request: &'a Request, limit: usize) -> Option<Self> {
+    pub fn of(request: &'a Arc<Request>, limit: usize) -> Option<Self> {
         let items: Vec<Node> =
             transcript::of(request).filter(|list| list.is_array())?.values().collect();
         let (lead, splits_a_call) = (transcript::lead(&items), splits_a_call(&items));
@@ -54,20 +55,30 @@ impl<'a> Cuts<'a> {
             all.extend(cut.filter(|_| at > lead && !splits_a_call[at]));
             previous = role;
         }
-        Some(Self { request, pointer: transcript::pointer(request.api)?, items, lead, all })
+        Some(Self { request, items, lead, all })
     }
 
-    /// The position in `all` of the cut that keeps the most within `budget` tokens.
-    pub async fn first_within(&self, budget: u32) -> Option<usize> {
-        let (mut low, mut high) = (0, self.all.len());
-        while low < high {
-            let middle = low.midpoint(high);
-            match self.apply(middle, &[]).await.ok()?.tokens <= budget {
-                true => high = middle,
-                false => low = middle + 1,
+    /// The cut that keeps the most within `budget` tokens: its position in `all`, and its result.
+    pub async fn first_within(&self, budget: u32) -> Option<(usize, Shortened)> {
+        // Rounded down, or many small items would add up to more than the whole.
+        let size = |json: &str| u64::from(rough_input_tokens(json).saturating_sub(1));
+        let whole = size(self.request.json.as_ref()?.root().raw());
+        let (mut left, mut from) = (whole, self.lead);
+        let sizes = self.all.iter().map(|cut| {
+            let gone = &self.items[std::mem::replace(&mut from, cut.at)..cut.at];
+            left = gone.iter().fold(left, |left, item| left.saturating_sub(size(item.raw())));
+            left
+        });
+        let sizes: Vec<u64> = sizes.collect();
+        let tokens = self.request.pivot().await.ok()?.tokens();
+        let (mut search, mut found) = (Search::new(&sizes, whole, tokens, budget), None);
+        while let Some(position) = search.next_try() {
+            let shortened = self.apply(position, &[]).await.ok()?;
+            if search.learn(position, shortened.tokens) {
+                found = Some((position, shortened));
             }
         }
-        (low < self.all.len()).then_some(low)
+        found
     }
 
     /// Makes the cut at `position` in `all`, with `filling` in place of what goes.
@@ -89,7 +100,7 @@ impl<'a> Cuts<'a> {
     }
 
     pub fn with_items(&self, items: &[&str]) -> Result<Arc<Request>> {
-        self.request.edited(&[(self.pointer, Some(&transcript::list(items)))])
+        transcript::with_items(self.request, items)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Shortening a conversation until it fits a model.
 
 mod cuts;
+mod search;
 mod summary;
 
 use std::sync::Arc;
@@ -88,5 +89,8 @@ async fn shorten(job: &Job, model: &Model, budget: u32) -> Option<Shortened> {
     {
         return Some(summarised);
     }
-    cuts.apply(cuts.first_within(budget).await.unwrap_or(deepest), &[]).await.ok()
+    match cuts.first_within(budget).await {
+        Some((_, shortened)) => Some(shortened),
+        None => cuts.apply(deepest, &[]).await.ok(),
+    }
 }

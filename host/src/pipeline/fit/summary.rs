@@ -3,6 +3,7 @@
 //! A summary is kept under a digest of the items that it covers, so it serves every later request
 //! that begins with them, and the next summary builds on it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -13,7 +14,7 @@ use crate::pipeline::exchange::Job;
 use crate::pipeline::fingerprint::Fingerprint;
 use crate::pipeline::{internal, transcript};
 use crate::request::estimate_tokens;
-use crate::store::Digest;
+use crate::store::{Digest, Hints};
 use crate::upstream::Group;
 
 const MAX_SUMMARY_TOKENS: u32 = 2048;
@@ -31,17 +32,15 @@ pub async fn shorten(job: &Job, cuts: &Cuts<'_>, budget: u32) -> Option<Shortene
     let target = snapshot.routing.targets.get(snapshot.config.sessions.summarize_with.as_ref()?)?;
     let length = (budget / 4).min(MAX_SUMMARY_TOKENS);
     let room = budget.checked_sub(length + FRAMING_TOKENS)?;
-    let least = cuts.first_within(room).await?;
-    let keys = keys(job, cuts, target);
-    let known = snapshot.sessions.hints.get(&keys).await;
-    let known_at = |position: usize| Some((position, known[position].clone()?));
+    let (least, _) = cuts.first_within(room).await?;
+    let (keys, hints) = (keys(job, cuts, target), &snapshot.sessions.hints);
 
-    let (position, summary) = match (least..keys.len()).find_map(known_at) {
+    let (position, summary) = match known(hints, &keys, least..keys.len()).await.next() {
         Some(found) => found,
         None => {
             // Cutting deeper than need be lets the summary last for the next turns.
-            let position = cuts.first_within(room / 2).await.unwrap_or(keys.len() - 1);
-            let (from, earlier) = match (0..least).rev().find_map(known_at) {
+            let position = cuts.first_within(room / 2).await.map_or(keys.len() - 1, |cut| cut.0);
+            let (from, earlier) = match known(hints, &keys, 0..least).await.last() {
                 Some((position, summary)) => (cuts.all[position].at, summary.to_string()),
                 None => (cuts.lead, String::new()),
             };
@@ -50,7 +49,7 @@ pub async fn shorten(job: &Job, cuts: &Cuts<'_>, budget: u32) -> Option<Shortene
             let lines = cuts.with_items(&items).ok()?.pivot().await.ok()?.lines();
             let summary = write(job, target, earlier, &lines, length).await;
             let summary = summary.inspect_err(|error| report(job, error)).ok()?;
-            snapshot.sessions.hints.set(keys[position], &summary).await;
+            hints.set(keys[position], &summary).await;
             (position, summary.into())
         }
     };
@@ -63,6 +62,16 @@ pub async fn shorten(job: &Job, cuts: &Cuts<'_>, budget: u32) -> Option<Shortene
         transcript::message("assistant", r#""Understood.""#),
     ];
     cuts.apply(position, &filling).await.ok()
+}
+
+/// The summaries that are kept for some of the cuts, each with its position.
+async fn known(
+    hints: &Hints,
+    keys: &[Digest],
+    cuts: Range<usize>,
+) -> impl Iterator<Item = (usize, Arc<str>)> + use<> {
+    let found = hints.get(&keys[cuts.clone()]).await;
+    cuts.zip(found).filter_map(|(position, summary)| Some((position, summary?)))
 }
 
 fn report(job: &Job, error: &Error) {
