@@ -59,6 +59,9 @@ export function requests(query) {
     line.addEventListener("keydown", (event) => event.key === "Enter" && toggle());
   }
 
+  /** The request that was opened for being the one sought. Once closed, it stays closed. */
+  let opened = "";
+
   /** @param {boolean} isAsked */
   async function load(isAsked) {
     const asked = filter();
@@ -68,7 +71,10 @@ export function requests(query) {
     const whenEmpty = find.value || troubled.checked ? "No recent request fits." : "No requests yet.";
     (isAsked ? fill : update)(list, table(found, COLUMNS, whenEmpty, makeOpenable));
     paused.hidden = true;
-    if (found[0]?.id === find.value.trim()) /** @type {HTMLElement} */ (list.querySelector("[data-id]")).click();
+    const sought = find.value.trim();
+    if (found[0]?.id !== sought || (opened === sought && !isAsked)) return;
+    opened = sought;
+    /** @type {HTMLElement} */ (list.querySelector("[data-id]")).click();
   }
 
   const tools = [paused, html("label", {}, troubled, " Only trouble"), find];

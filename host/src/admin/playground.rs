@@ -8,19 +8,20 @@ use axum::extract::State;
 use axum::response::Response;
 use http::{HeaderValue, StatusCode, header};
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use super::{Admin, Failure, failure, invalid};
 use crate::pipeline::{self, Draft, Explanation};
+use crate::wire::{RawValue, unescape};
 
 /// Room for what surrounds the body.
 const ENVELOPE_BYTES: usize = 1 << 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Described {
+struct Described<'a> {
     /// JSON, or a string that holds the body's text.
-    body: Box<RawValue>,
+    #[serde(borrow)]
+    body: &'a RawValue,
     method: Option<String>,
     path: Option<String>,
     headers: Option<BTreeMap<String, String>>,
@@ -61,7 +62,7 @@ async fn read(admin: &Admin, body: Body) -> Result<Draft, Failure> {
         invalid(format!("Put the request's JSON under `body`, as in {{\"body\": {{…}}}}: {error}."))
     })?;
     let raw = described.body.get();
-    let body = serde_json::from_str::<String>(raw).unwrap_or_else(|_| raw.to_owned());
+    let body = unescape(raw).unwrap_or(raw.into()).into_owned();
     let headers = described.headers.iter().flatten();
     Draft::new(
         described.method.as_deref(),

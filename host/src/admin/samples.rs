@@ -8,10 +8,11 @@ use http::StatusCode;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Admin, Failure, Outcome, broken, failure};
+use super::{Admin, Failure, Outcome, Parameters, broken, failure, invalid};
 use crate::intent::{Sample, Status};
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Filter {
     status: Option<Status>,
 }
@@ -29,7 +30,8 @@ pub fn routes() -> Router<Admin> {
         .route("/api/samples/{id}/accept", post(accept))
 }
 
-async fn list(State(admin): State<Admin>, Query(filter): Query<Filter>) -> Outcome {
+async fn list(State(admin): State<Admin>, query: Parameters<Filter>) -> Outcome {
+    let Query(filter) = query.map_err(invalid)?;
     let samples =
         admin.gateway.lasting.intents.samples.list(filter.status).await.map_err(broken)?;
     let keeping = admin.gateway.snapshot().config.intent.keep_samples;
@@ -40,15 +42,13 @@ async fn accept(State(admin): State<Admin>, Path(id): Path<i64>, body: Bytes) ->
     let intents = admin.gateway.lasting.intents.clone();
     let asked = match body.trim_ascii() {
         [] => Acceptance::default(),
-        body => serde_json::from_slice(body).map_err(|error| {
-            failure(StatusCode::BAD_REQUEST, &format!("The body is not valid: {error}."))
-        })?,
+        body => serde_json::from_slice(body)
+            .map_err(|error| invalid(format!("The body is not valid: {error}.")))?,
     };
     let sample = intents.samples.get(id).await.map_err(broken)?.ok_or_else(missing)?;
     let intent = asked.intent.or(sample.intent).filter(|intent| names(&admin).contains(intent));
-    let intent = intent.ok_or_else(|| {
-        failure(StatusCode::BAD_REQUEST, "Give an `intent` that is one of the config's intents.")
-    })?;
+    let intent =
+        intent.ok_or_else(|| invalid("Give an `intent` that is one of the config's intents."))?;
     change(async move {
         let sample = intents.samples.accept(id, intent).await?;
         intents.relearn().await.map(|()| sample)

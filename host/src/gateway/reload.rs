@@ -94,7 +94,7 @@ impl Reloader {
         }
         if let Some(logger) = self.logger.upgrade() {
             logger.set_level(snapshot.config.log.level);
-            logger.set_secrets([previous.config.secrets(), snapshot.config.secrets()].concat());
+            logger.set_secrets(snapshot.config.secrets());
         }
         self.gateway.lasting.telemetry.secrets.add(snapshot.config.secrets());
         self.gateway.activate(Arc::new(snapshot));

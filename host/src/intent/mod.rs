@@ -112,9 +112,14 @@ impl Intents {
             self.ready.store(true, Ordering::Relaxed);
         }
         // Without an encoder, this frees the one that an earlier config had.
-        if let Some(cascade) = cascade {
-            tokio::spawn(self.clone().keep_teaching(Arc::downgrade(&cascade)));
-        }
+        let cascade = cascade.as_ref().map(Arc::downgrade);
+        let intents = self.clone();
+        tokio::spawn(async move {
+            match cascade {
+                Some(cascade) => intents.keep_teaching(cascade).await,
+                None => intents.tutor.lock().await.unload(),
+            }
+        });
         Ok(())
     }
 

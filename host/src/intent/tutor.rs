@@ -28,6 +28,10 @@ impl Tutor {
         Self { data_dir, loaded: None }
     }
 
+    pub fn unload(&mut self) {
+        self.loaded = None;
+    }
+
     /// Gives the cascade its encoder stage, unless it is dropped meanwhile. It blocks.
     pub fn teach(&mut self, cascade: &Weak<Cascade>) -> Result<()> {
         let needs =

@@ -18,7 +18,7 @@ pub async fn count(job: &Arc<Job>) -> Result<Answer> {
     {
         let (model, rank) = (candidate.model, candidate.rank);
         let counted = async {
-            let Some(relayed) = model.adapter.relay(&model.target, &job.request).await? else {
+            let Some(relayed) = model.relay(&job.request).await? else {
                 return Ok(None);
             };
             let attempt = Attempt::new(job, model, rank);
