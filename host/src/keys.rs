@@ -108,6 +108,11 @@ impl Key {
         self.targets.as_ref().is_none_or(|names| names.contains(workflow))
     }
 
+    /// Whether its requests reserve tokens or money.
+    pub fn is_metered(&self) -> bool {
+        self.tokens_per_minute.is_some() || self.budget.is_some()
+    }
+
     /// In dollars, and never below zero.
     pub fn budget_left(&self) -> Option<f64> {
         let (period, most) = self.budget?;

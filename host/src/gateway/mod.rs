@@ -74,9 +74,7 @@ impl Gateway {
         loop {
             tokio::time::sleep(HOUSEKEEPING_INTERVAL).await;
             self.lasting.clients.close_idle();
-            if let Some(history) = &self.snapshot().sessions.history {
-                history.sweep().await;
-            }
+            self.snapshot().sessions.logs.sweep().await;
         }
     }
 }

@@ -1,15 +1,13 @@
 //! Prompts kept for review, and those that have been accepted as examples.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
 use anyhow::{Result, ensure};
-use parking_lot::Mutex;
-use rusqlite::{Connection, OptionalExtension, Row, params};
+use rusqlite::{OptionalExtension, Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::cascade::Verdict;
-use crate::store::sqlite;
+use crate::store::Database;
 
 const MIGRATIONS: &[&str] = &["CREATE TABLE samples (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -53,10 +51,7 @@ pub struct Sample {
 
 /// The file is made when the first sample is kept.
 #[derive(Clone)]
-pub struct Samples {
-    path: PathBuf,
-    connection: Arc<Mutex<Option<Connection>>>,
-}
+pub struct Samples(Database);
 
 impl Status {
     fn as_str(self) -> &'static str {
@@ -70,7 +65,8 @@ impl Status {
 
 impl Samples {
     pub fn new(data_dir: &Path) -> Self {
-        Self { path: data_dir.join("samples.sqlite"), connection: Arc::default() }
+        // A rejected prompt should not linger in the file's free pages.
+        Self(Database::new(data_dir.join("samples.sqlite"), MIGRATIONS, "secure_delete"))
     }
 
     /// Keeps an unsure prompt, or with `flagged_as` a flagged one. A prompt is kept once: a flag
@@ -83,50 +79,50 @@ impl Samples {
         flagged_as: Option<String>,
     ) -> Result<bool> {
         let status = if flagged_as.is_some() { Status::Flagged } else { Status::Unsure }.as_str();
-        self.run(move |connection| {
-            let Verdict { intent: decided, best, confidence, stage, .. } = &verdict;
-            let intent = flagged_as.as_deref().or(decided.as_deref()).or(best.as_deref());
-            let transaction = connection.transaction()?;
-            transaction.execute(
+        self.0
+            .transact(move |transaction| {
+                let Verdict { intent: decided, best, confidence, stage, .. } = &verdict;
+                let intent = flagged_as.as_deref().or(decided.as_deref()).or(best.as_deref());
+                transaction.execute(
                 "DELETE FROM samples WHERE text = ?1 AND status != 'accepted' AND ?2 = 'flagged'",
                 [text.as_str(), status],
             )?;
-            let added = transaction.execute(
-                "INSERT OR IGNORE INTO samples
+                let added = transaction.execute(
+                    "INSERT OR IGNORE INTO samples
                  (request_id, text, status, intent, decided, confidence, stage)
                  VALUES (?, ?, ?, ?, ?, ?, ?)",
-                params![
-                    request_id,
-                    text,
-                    status,
-                    intent,
-                    decided.as_deref(),
-                    confidence,
-                    stage.as_str()
-                ],
-            )?;
-            transaction.execute(
-                "DELETE FROM samples WHERE id IN
+                    params![
+                        request_id,
+                        text,
+                        status,
+                        intent,
+                        decided.as_deref(),
+                        confidence,
+                        stage.as_str()
+                    ],
+                )?;
+                transaction.execute(
+                    "DELETE FROM samples WHERE id IN
                  (SELECT id FROM samples WHERE status = ? ORDER BY id DESC LIMIT -1 OFFSET ?)",
-                params![status, MAX_WAITING],
-            )?;
-            transaction.commit()?;
-            Ok(added > 0)
-        })
-        .await
+                    params![status, MAX_WAITING],
+                )?;
+                Ok(added > 0)
+            })
+            .await
     }
 
     /// Newest first. With no `status`, those that wait for review.
     pub async fn list(&self, status: Option<Status>) -> Result<Vec<Sample>> {
-        self.run_if_any(move |connection| {
-            let mut query = connection.prepare(
-                "SELECT * FROM samples WHERE coalesce(status = ?, status != 'accepted')
+        self.0
+            .transact_if_any(move |transaction| {
+                let mut query = transaction.prepare(
+                    "SELECT * FROM samples WHERE coalesce(status = ?, status != 'accepted')
                  ORDER BY id DESC",
-            )?;
-            let rows = query.query_map([status.map(Status::as_str)], sample)?;
-            Ok(rows.collect::<Result<_, _>>()?)
-        })
-        .await
+                )?;
+                let rows = query.query_map([status.map(Status::as_str)], sample)?;
+                Ok(rows.collect::<Result<_, _>>()?)
+            })
+            .await
     }
 
     pub async fn get(&self, id: i64) -> Result<Option<Sample>> {
@@ -138,51 +134,25 @@ impl Samples {
     }
 
     pub async fn accept(&self, id: i64, intent: String) -> Result<Option<Sample>> {
-        self.run_if_any(move |connection| {
-            let others = "SELECT count(*) FROM samples WHERE status = 'accepted' AND id != ?";
-            let others: u32 = connection.query_row(others, [id], |row| row.get(0))?;
-            ensure!(others < MAX_ACCEPTED, "{MAX_ACCEPTED} samples are accepted already");
-            let update =
-                "UPDATE samples SET status = 'accepted', intent = ? WHERE id = ? RETURNING *";
-            Ok(connection.query_row(update, params![intent, id], sample).optional()?)
-        })
-        .await
+        self.0
+            .transact_if_any(move |transaction| {
+                let others = "SELECT count(*) FROM samples WHERE status = 'accepted' AND id != ?";
+                let others: u32 = transaction.query_row(others, [id], |row| row.get(0))?;
+                ensure!(others < MAX_ACCEPTED, "{MAX_ACCEPTED} samples are accepted already");
+                let update =
+                    "UPDATE samples SET status = 'accepted', intent = ? WHERE id = ? RETURNING *";
+                Ok(transaction.query_row(update, params![intent, id], sample).optional()?)
+            })
+            .await
     }
 
     async fn one(&self, statement: &'static str, id: i64) -> Result<Option<Sample>> {
-        self.run_if_any(move |connection| {
-            Ok(connection.query_row(statement, [id], sample).optional()?)
-        })
-        .await
+        self.0
+            .transact_if_any(move |transaction| {
+                Ok(transaction.query_row(statement, [id], sample).optional()?)
+            })
+            .await
     }
-
-    async fn run_if_any<T: Default + Send + 'static>(
-        &self,
-        work: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        if self.path.exists() { self.run(work).await } else { Ok(T::default()) }
-    }
-
-    async fn run<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let Self { path, connection } = self.clone();
-        tokio::task::spawn_blocking(move || {
-            let mut slot = connection.lock();
-            let connection = slot.take().map_or_else(|| open(&path), Ok)?;
-            sqlite::version(&connection, MIGRATIONS)?;
-            work(slot.insert(connection))
-        })
-        .await?
-    }
-}
-
-fn open(path: &Path) -> Result<Connection> {
-    let connection = sqlite::open(path, MIGRATIONS)?;
-    // A rejected prompt should not linger in the file's free pages.
-    connection.pragma_update(None, "secure_delete", true)?;
-    Ok(connection)
 }
 
 fn sample(row: &Row) -> rusqlite::Result<Sample> {

@@ -6,9 +6,11 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::authenticate::Caller;
 use super::exchange::Exchange;
+use super::session::earlier_tokens;
 use crate::api::Api;
 use crate::config::RateLimit;
 use crate::error::{Error, Result};
+use crate::keys::Key;
 use crate::money;
 use crate::request::{Request, estimate};
 use crate::store::{Claim, Draw, Limit, Refusal, today};
@@ -38,7 +40,11 @@ pub async fn admit(exchange: &Exchange, request: &Request, caller: &Caller) -> R
     if request.api == Api::CountTokens || (!has_rates && caller.key.is_none()) {
         return Ok(());
     }
-    let claim = claim(rates, request, caller);
+    let earlier = match caller.key.as_deref().is_some_and(Key::is_metered) {
+        true => earlier_tokens(&exchange.snapshot, request, caller).await,
+        false => 0,
+    };
+    let claim = claim(rates, request, caller, earlier);
     let draws = claim.draws;
     let (reading, outcome) = exchange.gateway.lasting.limits.admit(claim).await;
     let [global, address, requests, tokens] = std::array::from_fn(|bucket| {
@@ -54,7 +60,7 @@ pub async fn admit(exchange: &Exchange, request: &Request, caller: &Caller) -> R
     })
 }
 
-fn claim(rates: &RateLimit, request: &Request, caller: &Caller) -> Claim {
+fn claim(rates: &RateLimit, request: &Request, caller: &Caller, earlier_tokens: u32) -> Claim {
     let (key, holder) = (caller.key.as_deref(), caller.holder());
     let own_rate = key.and_then(|key| key.rate).or(rates.per_key).filter(|_| holder.is_some());
     let [global, address, requests] =
@@ -69,8 +75,9 @@ fn claim(rates: &RateLimit, request: &Request, caller: &Caller) -> Claim {
         cost: 0,
         today: today(),
     };
-    if let Some(key) = key.filter(|key| key.tokens_per_minute.is_some() || key.budget.is_some()) {
-        let usage = expected_usage(request);
+    if let Some(key) = key.filter(|key| key.is_metered()) {
+        let mut usage = expected_usage(request);
+        usage.input_tokens = usage.input_tokens.saturating_add(earlier_tokens);
         let tokens = usage.input_tokens.saturating_add(usage.output_tokens);
         claim.draws[3] = key.tokens_per_minute.map(|limit| Draw::tokens(limit, tokens));
         claim.cost = key.budget.map_or(0, |(_, most)| money::cost(&key.dearest, &usage).min(most));

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::attempt::json_headers;
@@ -25,6 +24,7 @@ use crate::request::Request;
 use crate::routing::RuleTrial;
 use crate::telemetry::{Work, new_span_id};
 use crate::upstream::Model;
+use crate::wire::RawValue;
 use crate::wit::adapting::Translation;
 
 const SHOWN_CHARACTERS: usize = 200;
@@ -110,13 +110,14 @@ async fn rehearse(
         return Ok(());
     }
     let request = receive(snapshot, head, Unread::given(body), &caller).await?;
+    let (request, past) = session::recall(snapshot, request, &caller).await?;
     explained.request = facts(exchange, &request).await;
     classify::offer(exchange, &request, &caller);
     let (rules, route) = snapshot.routing.explain(&request).await;
     explained.rules = rules;
     let routed = Job::new(exchange, request, caller, route?);
     explained.note_route(&routed);
-    let (job, _) = session::open(routed.clone()).await?;
+    let (job, _) = session::open(routed.clone(), past).await?;
     if !Arc::ptr_eq(&job.route.targets[0], &routed.route.targets[0]) {
         explained.note_route(&job);
         explained.reason = Some("its session is in a tool loop there");
@@ -215,7 +216,7 @@ async fn upstream(job: &Job, model: &Model) -> Result<Option<Upstream>> {
         (name.to_string(), shown)
     });
     let body = scrub(&job.exchange, &body);
-    let as_string = |_| serde_json::value::to_raw_value(&body).expect("a string is JSON");
+    let as_string = |_| RawValue::trusted_string(json!(body).to_string());
     Ok(Some(Upstream {
         method: request.head.method.to_string(),
         url: scrub(&job.exchange, &url),

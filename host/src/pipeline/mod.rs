@@ -84,9 +84,10 @@ async fn serve(
     if feedback::is_feedback(exchange, &request) {
         return Box::pin(feedback::take(exchange, &request, &caller)).await;
     }
+    let (request, past) = session::recall(&exchange.snapshot, request, &caller).await?;
     classify::offer(exchange, &request, &caller);
     let route = exchange.snapshot.routing.route(&request).await?;
-    let (job, session) = session::open(Job::new(exchange, request, caller, route)).await?;
+    let (job, session) = session::open(Job::new(exchange, request, caller, route), past).await?;
     respond::when_ready(job, |job| async move {
         let answer = match &job.exchange.snapshot.cache {
             _ if job.request.api == Api::CountTokens => Box::pin(count_tokens::count(&job)).await,

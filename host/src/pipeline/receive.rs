@@ -30,7 +30,7 @@ const LARGE_BODY_BYTES: usize = 1 << 20;
 /// Room is found for this much of a decompressed body at a time.
 const DECOMPRESSION_STEP: u64 = 256 << 10;
 /// With the output limits, the members that the host acts on.
-const DECISIVE_FIELDS: [&str; 3] = ["model", "stream", "stream_options"];
+const DECISIVE_FIELDS: [&str; 4] = ["model", "stream", "stream_options", "previous_response_id"];
 
 /// A request's body. If it is dropped unread, the rest is discarded for a while: closing a
 /// socket with unread data resets it, and a client that is still sending never sees our error.

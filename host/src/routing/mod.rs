@@ -161,16 +161,13 @@ impl Routing {
         }
     }
 
-    /// A route that was taken before, if all that it names is still there.
-    pub fn restore(&self, rule: Option<&str>, targets: &[String]) -> Option<Route> {
-        let mut route = Route::to(self.targets.get(targets.first()?)?.clone());
-        for name in &targets[1..] {
-            route.targets.push(self.targets.get(name)?.clone());
-        }
-        if let Some(name) = rule {
-            route.rule = Some(self.rules.iter().find(|rule| rule.name == name)?.clone());
-        }
-        Some(route)
+    /// A route that `rule` gave before, unless a name has gone or `current` is an earlier rule's.
+    pub fn restore(&self, rule: &str, targets: &[String], current: &Route) -> Option<Route> {
+        let is_current = |other| current.rule.as_ref().is_some_and(|it| Arc::ptr_eq(it, other));
+        let first = self.rules.iter().find(|other| other.name == rule || is_current(other))?;
+        let targets = targets.iter().map(|name| self.targets.get(name).cloned());
+        let route = Route { rule: Some(first.clone()), targets: targets.collect::<Option<_>>()? };
+        (first.name == rule && !route.targets.is_empty()).then_some(route)
     }
 
     /// The position of the condition that the config has at `key`.

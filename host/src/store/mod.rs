@@ -2,21 +2,23 @@
 
 mod cache;
 mod cluster;
+mod database;
 mod ledger;
 mod limits;
 mod period;
 mod redis;
 mod sessions;
-pub mod sqlite;
+mod sqlite;
 mod subject;
 
 pub use self::redis::Redis;
 pub use cache::{Cache, CachedReply, Listener, Origin, Part, Publisher};
 pub use cluster::{Ask, Cluster, SharedSlot};
+pub use database::Database;
 pub use ledger::{Ledger, Line, Spending, UsageBy, UsageRow};
 pub use limits::{Account, Claim, Draw, Holder, Limit, Limits, Refusal, Reservation};
 pub use period::today;
-pub use sessions::{Hints, History, Sessions, Write};
+pub use sessions::{Hints, Sessions, Write};
 pub use subject::Subject;
 
 /// A SHA-256, under which something is stored.

@@ -58,32 +58,9 @@ async fn a_session_moves_when_its_replica_fails_and_every_gateway_follows() {
     assert_eq!(servers(request(&other)).await, ["b"]);
     redis.stop().await;
     assert_eq!(servers(request(&one)).await, ["b"]);
-}
-
-#[tokio::test]
-async fn each_tool_loop_of_a_session_stays_on_the_target_where_it_began() {
-    let rules = rule_block("storm", "claude") + "condition = \"request.body contains 'storm'\"\n";
-    on_both_stores(&rules, async |gateway, _| {
-        for api in Api::ALL {
-            let id = format!("{api:?}");
-            let server = async |conversation: &Conversation| {
-                let request =
-                    gateway.ask(api, conversation).header("x-claude-code-session-id", &id);
-                request.send().await.served_by().to_owned()
-            };
-            let start = |prompt| Conversation::new("m").tool("weather").user(prompt);
-            assert_eq!(server(&start("Weather?")).await, "m");
-            assert_eq!(server(&start("A sub-task about a storm")).await, "claude");
-
-            let called = start("Weather?").assistant(&weather_call("call_1").answer);
-            let looping = called.result("call_1", "a storm");
-            assert_eq!(server(&looping).await, "m");
-            assert_eq!(gateway.ask(api, &looping).send().await.served_by(), "claude");
-            let told = looping.with(Message::new(Role::Assistant, "Stay in."));
-            assert_eq!(server(&told.user("Why?")).await, "claude");
-        }
-    })
-    .await;
+    redis.revive().await;
+    one.logged("Redis is answering again").await;
+    assert_eq!(servers(request(&one)).await, ["b"]);
 }
 
 #[tokio::test]

@@ -4,6 +4,8 @@ mod affinity;
 mod fitting;
 mod history;
 mod responses;
+mod rules;
+mod size;
 
 use agentrouter_tests::*;
 

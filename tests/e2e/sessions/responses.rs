@@ -2,12 +2,12 @@
 
 use super::*;
 
-fn follow(gateway: &Gateway, model: &str, previous: &Value, input: &str) -> Request {
+pub fn follow(gateway: &Gateway, model: &str, previous: &Value, input: &str) -> Request {
     let body = json!({ "model": model, "input": input, "previous_response_id": previous });
     gateway.post(Api::Responses.path(), &body)
 }
 
-async fn id_of(request: Request) -> Value {
+pub async fn id_of(request: Request) -> Value {
     let reply = request.send().await;
     reply.answer();
     match reply.is_stream() {
@@ -75,21 +75,6 @@ async fn an_unstored_response_and_another_keys_are_not_found() {
 }
 
 #[tokio::test]
-async fn a_long_chain_is_appended_to_and_not_copied() {
-    let (mock, redis) = (Mock::start().await, Redis::start().await);
-    let gateway = Gateway::start(&(mock.model("m", "openai") + HISTORY + &cluster(&redis))).await;
-    let (mut id, text) = (Value::Null, "x".repeat(100));
-    for _ in 0..60 {
-        id = id_of(follow(&gateway, "m", &id, &text)).await;
-    }
-    assert_eq!(heard(&mock).len(), 119);
-    let count = "EVAL \"local n = 0 for _, key in ipairs(redis.call('KEYS', '*:log:*')) do \
-        n = n + redis.call('LLEN', key) end return n\" 0";
-    // A turn and a bookmark for each response.
-    assert_mentions(&redis.query(count).await, &[":120\r"]);
-}
-
-#[tokio::test]
 async fn with_history_off_only_an_upstream_that_stores_serves_it_and_only_to_its_owner() {
     let mock = Mock::start().await;
     let replica = |name| mock.model(name, "openai") + "apis = ['responses']\ngroup = 'native'\n";
@@ -113,4 +98,36 @@ async fn with_history_off_only_an_upstream_that_stores_serves_it_and_only_to_its
     assert_eq!(error.code, "previous_response_not_found");
     let error = ask("plain", id, "secret-of-ann").send().await.error(400);
     assert_mentions(&error.message, &["previous_response_id", "sessions.history"]);
+}
+
+#[tokio::test]
+async fn with_history_off_a_key_may_name_only_its_own_responses_even_after_a_restart() {
+    let (mock, redis) = (Mock::start().await, Redis::start().await);
+    let model = mock.model("m", "openai") + "apis = ['responses']\n";
+    for store in [String::new(), cluster(&redis)] {
+        let config = model.clone() + &key_block("ann") + &key_block("bob") + &store;
+        let gateway = Gateway::start(&config).await;
+        let id = id_of(follow(&gateway, "m", &Value::Null, "a").bearer("secret-of-ann")).await;
+        let gateway = gateway.into_setup().start().await;
+        let ask = |previous, key| follow(&gateway, "m", previous, "b").bearer(key).send();
+
+        let (calls, unknown) = (mock.count(), json!("resp_from_elsewhere"));
+        for (previous, key) in [(&id, "secret-of-bob"), (&unknown, "secret-of-ann")] {
+            assert_eq!(ask(previous, key).await.error(400).code, "previous_response_not_found");
+        }
+        let misspelt = json!({ "model": "m", "input": "b", "Previous_Response_ID": id });
+        let misspelt = gateway.post(Api::Responses.path(), &misspelt).bearer("secret-of-bob");
+        assert_mentions(&misspelt.send().await.error(400).message, &["must be spelt"]);
+        assert_eq!(mock.count(), calls);
+        ask(&id, "secret-of-ann").await.answer();
+    }
+}
+
+#[tokio::test]
+async fn with_no_keys_and_no_history_the_upstream_judges_an_id_that_nobody_got_here() {
+    let mock = Mock::start().await;
+    let gateway = Gateway::start(&(mock.model("m", "openai") + "apis = ['responses']")).await;
+    let id = id_of(follow(&gateway, "m", &json!("resp_from_elsewhere"), "a").bearer("ann")).await;
+    assert_eq!(mock.last().body["previous_response_id"], "resp_from_elsewhere");
+    follow(&gateway, "m", &id, "b").bearer("bob").send().await.error(400);
 }

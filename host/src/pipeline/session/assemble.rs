@@ -1,17 +1,17 @@
 //! Stored turns and a request's own items, as one request.
-//!
-//! A stored turn is a JSON object: its `api`, its `id`, its `items`, perhaps the id of the turn
-//! that it comes `after`, and a `preamble` if it changed the system prompt.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde_json::Value;
+use http::StatusCode;
 
-use super::{bad_request, threads, unknown_response};
+use super::threads::{self, Ties};
+use super::turn::{Draft, Turn};
+use super::{bad_request, unknown_response};
 use crate::api::Api;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::pipeline::transcript;
 use crate::request::Request;
 use crate::wire::{Document, Node};
@@ -24,16 +24,6 @@ pub struct Assembled {
     pub kept: Vec<Bytes>,
     /// Those that it should lose, because it has outgrown its limit.
     pub surplus: Vec<Bytes>,
-    /// The conversation ends with the last entry.
-    pub is_at_tip: bool,
-}
-
-/// A turn that lacks only its reply.
-pub struct Draft {
-    api: Api,
-    after: Option<String>,
-    preamble: Option<String>,
-    items: Vec<String>,
 }
 
 /// The system prompt, as JSON. It is sent once, however many turns repeat it.
@@ -44,11 +34,6 @@ struct Preamble<'a> {
     items: Vec<&'a str>,
 }
 
-struct Turn {
-    entry: Bytes,
-    json: Document,
-}
-
 /// `entries` is a whole log. With `until`, only the turns that led up to that one count.
 pub fn assemble(
     request: &Arc<Request>,
@@ -57,9 +42,10 @@ pub fn assemble(
     max_bytes: usize,
 ) -> Result<Assembled> {
     let api = if request.api == Api::CountTokens { Api::Messages } else { request.api };
-    let parse = |entry: Bytes| Some(Turn { json: Document::parse(entry.clone()).ok()?, entry });
-    let mut stored: Vec<Turn> = entries.into_iter().filter_map(parse).collect();
-    let is_at_tip = stored.last().and_then(|turn| turn.text("id")).as_deref() == until.as_deref();
+    let mut stored: Vec<Turn> = entries.into_iter().filter_map(Turn::read).collect();
+    // A write that was sent again over a new connection may have been made twice.
+    let mut seen = HashSet::new();
+    stored.retain(|turn| seen.insert(turn.outline.id.clone()));
     if let Some(last) = &until {
         stored = ancestry(stored, last).ok_or_else(unknown_response)?;
     }
@@ -71,50 +57,48 @@ pub fn assemble(
     let text = text.and_then(|list| Document::parse(list.into()).ok());
     let list = text.as_ref().map(Document::root).or(given);
     let mut own: Vec<Node> = list.into_iter().flat_map(Node::values).collect();
-    let earlier = stored.iter().rev().find_map(Turn::preamble).unwrap_or_default();
+    let earlier = stored.iter().rev().find_map(Turn::preamble);
+    let earlier = earlier.as_ref().map(Preamble::read).unwrap_or_default();
     let preamble = match until {
         // As in the Responses API itself: items only add up, and `instructions` is not inherited.
         Some(_) => Preamble { field: None, items: earlier.items.clone() },
         None => Preamble::take(request, &mut own, &earlier),
     };
 
-    let mut turns: Vec<Vec<Node>> = stored.iter().map(Turn::items).collect();
-    turns.push(own);
-    let threads = threads::arrange(&turns);
-    let mut items: Vec<Cow<str>> = preamble.items.iter().copied().map(Cow::from).collect();
-    let order: Vec<usize> = threads.concat();
-    for (position, &turn) in order.iter().enumerate() {
-        items.extend(turns[turn].iter().map(|item| Cow::from(item.raw())));
-        if let Some(&next) = order.get(position + 1) {
-            let missing = threads::missing_results(api, &turns[turn], &turns[next]);
-            items.extend(missing.into_iter().map(Cow::from));
-        }
+    let own_ties = Ties::of(&own);
+    let ties: Vec<_> = stored.iter().map(|turn| &turn.outline.ties).chain([&own_ties]).collect();
+    let threads = threads::arrange(&ties);
+    let (kept, surplus) = split_surplus(&stored, &threads, max_bytes)?;
+    let mut pieces: Vec<Cow<[u8]>> = preamble.items.iter().map(|it| it.as_bytes().into()).collect();
+    let mut stored_until = pieces.len();
+    // The request's own turn is the last, and so is only ever `next`.
+    for &[turn, next] in threads.concat().array_windows() {
+        let missing = threads::missing_results(api, ties[turn], ties[next]);
+        stored_until += stored[turn].outline.items + missing.len();
+        pieces.push(stored[turn].items[..].into());
+        pieces.extend(missing.into_iter().map(|result| result.into_bytes().into()));
     }
-    let own = &turns[stored.len()];
-    let list = (!stored.is_empty()).then(|| transcript::list(&items));
-    let (kept, surplus) = split_surplus(&stored, &threads, max_bytes);
+    pieces.extend(own.iter().map(|item| item.raw().as_bytes().into()));
+
     let is_news = preamble != earlier || !surplus.is_empty();
-    Ok(Assembled {
-        request: edit(request, list.as_deref(), preamble.field)?,
-        stored_until: if stored.is_empty() { 0 } else { items.len() - own.len() },
-        draft: Draft {
-            api,
-            after: until,
-            preamble: is_news.then(|| preamble.json()),
-            items: own.iter().map(|item| item.raw().to_owned()).collect(),
-        },
-        kept,
-        surplus,
-        is_at_tip,
-    })
+    let (request, stored_until) = match stored.is_empty() {
+        true => (without_links(request, Vec::new())?, 0),
+        false => (with_history(request, &pieces, preamble.field)?, stored_until),
+    };
+    let draft = Draft {
+        api,
+        after: until,
+        preamble: if is_news { preamble.json() } else { String::new() },
+        items: own.iter().map(|item| item.raw().to_owned()).collect(),
+    };
+    Ok(Assembled { request, stored_until, draft, kept, surplus })
 }
 
-/// A turn with no `after` follows the one before it in the log.
 fn ancestry(log: Vec<Turn>, last: &str) -> Option<Vec<Turn>> {
     let (mut wanted, mut found) = (Some(last.to_owned()), Vec::new());
     for turn in log.into_iter().rev() {
-        if wanted.is_none() || turn.text("id").as_deref() == wanted.as_deref() {
-            wanted = turn.text("after").map(Cow::into_owned);
+        if wanted.as_ref().is_none_or(|id| *id == turn.outline.id) {
+            wanted.clone_from(&turn.outline.after);
             found.push(turn);
         }
     }
@@ -124,42 +108,42 @@ fn ancestry(log: Vec<Turn>, last: &str) -> Option<Vec<Turn>> {
 
 /// Of first turns that raced in different APIs, the last decides.
 fn refuse_another_api(api: Api, stored: &mut Vec<Turn>) -> Result<()> {
-    let last = stored.last().and_then(|turn| turn.text("api"));
-    if let Some(other) = last.filter(|other| other != api.name()) {
+    let last = stored.last().map(|turn| &turn.outline.api);
+    if let Some(other) = last.filter(|other| *other != api.name()) {
         let message = format!(
             "This session's history is in the `{other}` API. Go on in that API, use a new session \
              id, or send the whole conversation, which replaces the history."
         );
         return Err(bad_request("session_api_mismatch", message));
     }
-    stored.retain(|turn| turn.text("api").is_some_and(|name| name == api.name()));
+    stored.retain(|turn| turn.outline.api == api.name());
     Ok(())
 }
 
-/// Puts the history in, and takes out what only the gateway is to act on.
-fn edit(request: &Arc<Request>, list: Option<&str>, system: Option<&str>) -> Result<Arc<Request>> {
-    let mut edits = vec![("/session_id", None)];
-    if request.api == Api::Responses {
-        edits.push(("/previous_response_id", None));
-        // It is the default, and would be reported as a hint that the provider drops.
-        edits.extend(
-            request.field("store").filter(|store| store.is_true()).map(|_| ("/store", None)),
-        );
-    }
-    edits.retain(|(pointer, _)| request.pointer(pointer).is_some());
-    if list.is_some() {
-        edits.extend(transcript::pointer(request.api).map(|pointer| (pointer, list)));
-        edits.extend(system.and(system_pointer(request.api)).map(|pointer| (pointer, system)));
-    }
-    if edits.is_empty() { Ok(request.clone()) } else { request.edited(&edits) }
+/// The other edits come first, while the body is small.
+fn with_history(
+    request: &Arc<Request>,
+    pieces: &[Cow<[u8]>],
+    system: Option<&str>,
+) -> Result<Arc<Request>> {
+    let list = transcript::pointer(request.api).map(|pointer| (pointer, Some("[]")));
+    let system = system.and(transcript::system_pointer(request.api)).map(|at| (at, system));
+    let shell = without_links(request, list.into_iter().chain(system).collect())?;
+    transcript::with_items(&shell, pieces)
 }
 
-fn system_pointer(api: Api) -> Option<&'static str> {
-    match api {
-        Api::Messages | Api::CountTokens => Some("/system"),
-        Api::Responses => Some("/instructions"),
-        _ => None,
+/// Also takes out what only the gateway is to act on.
+fn without_links<'a>(
+    request: &Arc<Request>,
+    mut edits: Vec<(&'a str, Option<&'a str>)>,
+) -> Result<Arc<Request>> {
+    if request.api == Api::Responses {
+        let previous = request.field("previous_response_id").map(|_| "/previous_response_id");
+        // It is the default, and would be reported as a hint that the provider drops.
+        let store = request.field("store").filter(|store| store.is_true()).map(|_| "/store");
+        edits.extend(previous.into_iter().chain(store).map(|pointer| (pointer, None)));
     }
+    if edits.is_empty() { Ok(request.clone()) } else { request.edited(&edits) }
 }
 
 /// A log over its limit keeps only the newest threads, down to half, so that this is rare.
@@ -167,12 +151,23 @@ fn split_surplus(
     stored: &[Turn],
     threads: &[Vec<usize>],
     max_bytes: usize,
-) -> (Vec<Bytes>, Vec<Bytes>) {
+) -> Result<(Vec<Bytes>, Vec<Bytes>)> {
     let size = |turn: &usize| stored.get(*turn).map_or(0, |turn| turn.entry.len());
     let is_over = (0..stored.len()).map(|turn| size(&turn)).sum::<usize>() > max_bytes;
     let (mut is_kept, mut total) = (vec![!is_over; stored.len() + 1], 0);
     for (age, thread) in threads.iter().rev().enumerate() {
         total += thread.iter().map(size).sum::<usize>();
+        if age == 0 && total > max_bytes {
+            let message = format!(
+                "This session's tool loop is over the limit of {max_bytes} bytes \
+                 (`server.max_body_bytes`). Send a new prompt, or a shorter conversation."
+            );
+            return Err(Error::refused(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "request_too_large",
+                message,
+            ));
+        }
         if age == 0 || total <= max_bytes / 2 {
             thread.iter().for_each(|turn| is_kept[*turn] = true);
         }
@@ -181,31 +176,20 @@ fn split_surplus(
         let chosen = stored.iter().zip(&is_kept).filter(|(_, is_kept)| **is_kept == kept);
         chosen.map(|(turn, _)| turn.entry.clone()).collect()
     };
-    (entries(true), entries(false))
-}
-
-impl Turn {
-    fn text(&self, member: &str) -> Option<Cow<'_, str>> {
-        self.json.get(member)?.as_str()
-    }
-
-    fn items(&self) -> Vec<Node<'_>> {
-        self.json.get("items").into_iter().flat_map(Node::values).collect()
-    }
-
-    fn preamble(&self) -> Option<Preamble<'_>> {
-        let preamble = self.json.get("preamble")?;
-        Some(Preamble {
-            field: preamble.get("field").filter(|field| !field.is_null()).map(Node::raw),
-            items: preamble.get("items")?.values().map(Node::raw).collect(),
-        })
-    }
+    Ok((entries(true), entries(false)))
 }
 
 impl<'a> Preamble<'a> {
+    fn read(json: &'a Document) -> Self {
+        Self {
+            field: json.get("field").filter(|field| !field.is_null()).map(Node::raw),
+            items: json.get("items").into_iter().flat_map(Node::values).map(Node::raw).collect(),
+        }
+    }
+
     /// Takes the request's system prompt out of its items. What it leaves out stays as it was.
     fn take(request: &'a Request, own: &mut Vec<Node<'a>>, earlier: &Self) -> Self {
-        let field = system_pointer(request.api).and_then(|pointer| request.pointer(pointer));
+        let field = transcript::system_pointer(request.api).and_then(|at| request.pointer(at));
         let items = match transcript::lead(own) {
             0 => earlier.items.clone(),
             lead => own.drain(..lead).map(Node::raw).collect(),
@@ -219,18 +203,5 @@ impl<'a> Preamble<'a> {
     fn json(&self) -> String {
         let (field, items) = (self.field.unwrap_or("null"), transcript::list(&self.items));
         format!(r#"{{"field":{field},"items":{items}}}"#)
-    }
-}
-
-impl Draft {
-    pub fn finish(mut self, id: &str, reply: Vec<String>) -> Bytes {
-        self.items.extend(reply);
-        let (api, id, after) = (self.api.name(), Value::from(id), Value::from(self.after));
-        let (preamble, items) =
-            (self.preamble.as_deref().unwrap_or("null"), transcript::list(&self.items));
-        format!(
-            r#"{{"api":"{api}","id":{id},"after":{after},"preamble":{preamble},"items":{items}}}"#
-        )
-        .into()
     }
 }

@@ -1,46 +1,55 @@
 //! Reading a conversation's stored turns, and adding one.
 //!
-//! A session is one log. So is a chain of responses: each response id leads to a bookmark, and a
-//! chain that branches off from the middle gets a log of its own. A turn is one atomic append, so
-//! concurrent turns cannot lose each other's messages.
+//! A session is one log. So is a chain of responses with its branches: each response id leads to a
+//! bookmark in it. A turn is one atomic append, so concurrent turns cannot lose each other's
+//! messages.
+
+use std::sync::Arc;
 
 use bytes::Bytes;
-use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
-use super::assemble::{Assembled, Draft, assemble};
+use super::assemble::{Assembled, assemble};
+use super::links::Links;
 use super::said::Said;
-use super::{Links, unknown_response};
+use super::turn::Draft;
+use super::{Continuity, Past, unavailable, unknown_response};
 use crate::api::Api;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::gateway::Snapshot;
+use crate::pipeline::authenticate::Caller;
 use crate::pipeline::exchange::{Job, new_id};
 use crate::pipeline::fingerprint::Fingerprint;
 use crate::pipeline::transcript::{self, Role};
 use crate::request::Request;
-use crate::store::{Digest, History, Write};
+use crate::request::estimate::rough_input_tokens;
+use crate::request::room::{FREE_BYTES, Share};
+use crate::store::{Digest, Write};
 use crate::wire::Node;
 
 /// A turn that is to be stored when its reply is complete.
 pub struct Pending {
     write: Write,
     draft: Draft,
-    is_session: bool,
+    /// The key of the session's bookmark, if it is a session's turn.
+    session: Option<Digest>,
     is_referable: bool,
     /// The client counts on the store, and so must hear if the turn is lost.
     is_needed: bool,
 }
 
-/// Where a response's turn is.
+/// Where a response's turn is, or a session's latest.
 #[derive(Serialize, Deserialize)]
 struct Bookmark {
     log: Digest,
     turn: String,
     is_session: bool,
+    /// About how many the conversation up to here adds to a request.
+    tokens: u32,
 }
 
-pub fn is_wanted(job: &Job, links: &Links) -> bool {
-    let request = &job.request;
+pub fn is_wanted(snapshot: &Snapshot, request: &Request, links: &Links) -> bool {
     // Anything else is for the upstream or the translation to refuse.
     let is_conversation = || match transcript::of(request) {
         Some(items) => {
@@ -48,67 +57,103 @@ pub fn is_wanted(job: &Job, links: &Links) -> bool {
         }
         None => links.previous_response.is_some(),
     };
-    job.exchange.snapshot.sessions.history.is_some()
+    snapshot.config.sessions.history
         && (links.wants_history || links.previous_response.is_some() || links.is_referable)
         && is_conversation()
         && (links.previous_response.is_some() || !request.uses_upstream_state())
 }
 
-/// Puts the stored turns before the job's own.
-pub async fn recall(job: &mut Job, links: &Links<'_>) -> Result<Option<Pending>> {
-    let snapshot = job.exchange.snapshot.clone();
-    let Some(history) = snapshot.sessions.history.as_ref().filter(|_| is_wanted(job, links)) else {
-        if job.request.field("session_id").is_some() {
-            job.request = job.request.edited(&[("/session_id", None)])?;
+/// Reads a bookmark and no turn, so that a request which is then refused has cost little.
+pub async fn tokens(
+    snapshot: &Snapshot,
+    request: &Request,
+    caller: &Caller,
+    links: &Links,
+) -> Option<u32> {
+    let key = match (&links.previous_response, &links.session) {
+        (Some(id), _) => Bookmark::of_response(caller, id),
+        (None, Some(id)) if links.wants_history && !has_own_turns(request) => {
+            Bookmark::of_session(caller, id)
         }
-        return Ok(None);
+        _ => return None,
     };
-    let bookmark = match &links.previous_response {
-        Some(id) => Some(Bookmark::find(history, job, id).await?),
+    Some(snapshot.sessions.logs.note::<Bookmark>(key).await.ok()??.tokens)
+}
+
+/// Puts the stored turns before the request's own, and notes in `past` what is left to store.
+pub async fn recall(
+    snapshot: &Snapshot,
+    request: Arc<Request>,
+    caller: &Caller,
+    past: &mut Past,
+) -> Result<Arc<Request>> {
+    let (logs, links) = (&snapshot.sessions.logs, &past.links);
+    let bookmark: Option<Bookmark> = match &links.previous_response {
+        Some(id) => {
+            let found = logs.note(Bookmark::of_response(caller, id)).await.map_err(unavailable)?;
+            Some(found.ok_or_else(unknown_response)?)
+        }
         None => None,
     };
-    let session = links.session.as_ref().filter(|_| links.wants_history && bookmark.is_none());
-    let session = session.map(|id| Fingerprint::of(&job.caller, "session").and(id).finish());
+    let session_id = links.session.as_ref().filter(|_| links.wants_history && bookmark.is_none());
+    let session = session_id.map(|id| Fingerprint::of(caller, "session").and(id).finish());
     let source = match &bookmark {
         Some(bookmark) => Some(bookmark.log),
-        None => session.filter(|_| !has_own_turns(&job.request)),
+        None => session.filter(|_| !has_own_turns(&request)),
     };
     let entries = match source {
-        Some(log) => history.read(log).await.map_err(unavailable)?,
+        Some(log) => logs.read(log).await.map_err(unavailable)?,
         None => Vec::new(),
     };
 
+    let (log_bytes, max_bytes) = (size(&entries), snapshot.config.server.max_body_bytes);
+    let room = (log_bytes > FREE_BYTES).then(|| take_room(snapshot, log_bytes)).transpose()?;
     let until = bookmark.as_ref().map(|bookmark| bookmark.turn.clone());
-    let (request, max_bytes) = (job.request.clone(), snapshot.config.server.max_body_bytes);
-    // A long history would keep the worker's other requests waiting.
-    let assembling = spawn_blocking(move || assemble(&request, entries, until, max_bytes));
-    let Assembled { request, stored_until, draft, kept, surplus, is_at_tip } =
-        assembling.await.map_err(|error| unavailable(error.into()))??;
-    (job.request, job.continuity.stored_until) = (request, stored_until);
+    let is_long = log_bytes + request.body.len() > FREE_BYTES;
+    let assembling = move || assemble(&request, entries, until, max_bytes);
+    let Assembled { request, stored_until, draft, kept, surplus } = match is_long {
+        // It would keep the worker's other requests waiting.
+        true => spawn_blocking(assembling).await.map_err(|error| unavailable(error.into()))??,
+        false => assembling()?,
+    };
+    past.continuity = Continuity { stored_until, _room: room, ..Continuity::default() };
 
     let write = match (session, bookmark) {
         (Some(log), _) => {
             Write { log, clear: source.is_none(), forget: surplus, append: Vec::new() }
         }
+        // Every branch reads the whole log, so one that is less than half of it moves out.
         (None, Some(Bookmark { log, is_session: false, .. }))
-            if is_at_tip && surplus.is_empty() =>
+            if surplus.is_empty() && size(&kept) * 2 >= log_bytes =>
         {
             Write { log, ..Write::default() }
         }
         (None, _) => {
-            let log = Fingerprint::of(&job.caller, "chain").and(new_id()).finish();
+            let log = Fingerprint::of(caller, "chain").and(new_id()).finish();
             Write { log, append: kept, ..Write::default() }
         }
     };
-    let (is_session, is_referable) = (session.is_some(), links.is_referable);
-    let is_stored = (is_session || is_referable) && job.request.api != Api::CountTokens;
-    Ok(is_stored.then_some(Pending {
+    let is_stored = (session.is_some() || links.is_referable) && request.api != Api::CountTokens;
+    past.turn = is_stored.then(|| Pending {
         write,
         draft,
-        is_session,
-        is_referable,
+        session: session_id.map(|id| Bookmark::of_session(caller, id)),
+        is_referable: links.is_referable,
         is_needed: source.is_some(),
-    }))
+    });
+    Ok(request)
+}
+
+fn size(entries: &[Bytes]) -> usize {
+    entries.iter().map(Bytes::len).sum()
+}
+
+/// A small request can bring a large history into memory, so that counts as a large body does.
+fn take_room(snapshot: &Snapshot, bytes: usize) -> Result<Arc<Share>> {
+    let share = snapshot.body_room.enter(snapshot.config.server.max_total_body_bytes);
+    share.arrived()?;
+    share.resize(bytes)?;
+    Ok(Arc::new(share))
 }
 
 /// A last message from the assistant is no turn, but the start of the answer that is asked for.
@@ -119,17 +164,14 @@ fn has_own_turns(request: &Request) -> bool {
 
 impl Pending {
     pub async fn store(self, job: &Job, said: Said) -> Result<()> {
-        let Self { mut write, draft, is_session, is_referable, is_needed } = self;
-        let Some(history) = &job.exchange.snapshot.sessions.history else { return Ok(()) };
-        let bookmark = Bookmark { log: write.log, turn: new_id(), is_session };
-        write.append.push(draft.finish(&bookmark.turn, said.items));
-        let mut outcome = history.write(write).await;
-        if let Some(id) = said.response_id.filter(|_| is_referable && outcome.is_ok()) {
-            let append = vec![Bytes::from(serde_json::json!(bookmark).to_string())];
-            let log = Bookmark::key(job, &id);
-            outcome = history.write(Write { log, clear: true, append, ..Write::default() }).await;
-        }
-        match outcome {
+        let Self { mut write, draft, session, is_referable, is_needed } = self;
+        let (log, turn, tokens) = (write.log, new_id(), conversation_tokens(job, &said));
+        write.append.push(draft.finish(&turn, said.items));
+        let bookmark = Bookmark { log, turn, is_session: session.is_some(), tokens };
+        let response = said.response_id.filter(|_| is_referable);
+        let response = response.map(|id| Bookmark::of_response(&job.caller, &id));
+        let notes = session.into_iter().chain(response).map(|key| Write::note(key, &bookmark));
+        match job.exchange.snapshot.sessions.logs.write(notes.chain([write]).collect()).await {
             Err(error) if is_needed => Err(unavailable(error)),
             Err(error) => {
                 let error = format!("{error:#}");
@@ -141,20 +183,21 @@ impl Pending {
     }
 }
 
-impl Bookmark {
-    fn key(job: &Job, response_id: &str) -> Digest {
-        Fingerprint::of(&job.caller, "response").and(response_id).finish()
-    }
-
-    async fn find(history: &History, job: &Job, response_id: &str) -> Result<Self> {
-        let found = history.read(Self::key(job, response_id)).await.map_err(unavailable)?;
-        let bookmark = found.first().and_then(|entry| serde_json::from_slice(entry).ok());
-        bookmark.ok_or_else(unknown_response)
-    }
+/// No more than the largest window on the route, since stored history is cut to fit.
+fn conversation_tokens(job: &Job, said: &Said) -> u32 {
+    let texts = transcript::of(&job.request).map(Node::raw).into_iter();
+    let texts = texts.chain(said.items.iter().map(String::as_str));
+    let models = job.route.targets.iter().flat_map(|target| &target.members);
+    let window = models.map(|model| model.config.context_window.unwrap_or(u32::MAX)).max();
+    texts.map(rough_input_tokens).fold(0, u32::saturating_add).min(window.unwrap_or(u32::MAX))
 }
 
-fn unavailable(error: anyhow::Error) -> Error {
-    let message = "The store of session history is not available. Try again shortly.";
-    Error::refused(StatusCode::SERVICE_UNAVAILABLE, "history_unavailable", message)
-        .with_cause(format!("{error:#}"))
+impl Bookmark {
+    fn of_response(caller: &Caller, id: &str) -> Digest {
+        Fingerprint::of(caller, "response").and(id).finish()
+    }
+
+    fn of_session(caller: &Caller, id: &[u8]) -> Digest {
+        Fingerprint::of(caller, "latest turn").and(id).finish()
+    }
 }

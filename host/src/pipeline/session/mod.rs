@@ -3,10 +3,13 @@
 mod affinity;
 mod assemble;
 mod history;
+mod links;
+mod ownership;
+mod placement;
 mod said;
 mod threads;
+mod turn;
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use futures_util::StreamExt;
@@ -14,16 +17,16 @@ use http::StatusCode;
 
 use self::affinity::Pins;
 use self::history::Pending;
+use self::links::Links;
 use self::said::{Recorder, Said};
+use super::authenticate::Caller;
 use super::exchange::Job;
 use super::reply::{Answer, Pieces};
-use crate::api::Api;
 use crate::error::{Error, Kind, Result};
+use crate::gateway::Snapshot;
 use crate::request::Request;
+use crate::request::room::Share;
 
-/// Claude Code's header, then Codex's. These clients send their whole conversation each time.
-const AGENT_HEADERS: [&str; 4] =
-    ["x-claude-code-session-id", "session-id", "session_id", "thread-id"];
 /// Bounds the memory that recording one stream takes.
 const MAX_RECORDED_BYTES: usize = 256 << 20;
 
@@ -36,40 +39,78 @@ pub struct Continuity {
     pub holder: Option<String>,
     /// The items before this position came from stored history. Zero if none did.
     pub stored_until: usize,
+    /// What a large history takes of the memory for bodies.
+    _room: Option<Arc<Share>>,
 }
 
-/// What a request says of its place among others.
-struct Links<'a> {
-    session: Option<Cow<'a, [u8]>>,
-    /// The client chose the session's id in order to have its history kept.
-    wants_history: bool,
-    previous_response: Option<Cow<'a, str>>,
-    /// A later request may name this one's response.
-    is_referable: bool,
+/// What is known of a request's session before it is routed.
+pub struct Past {
+    links: Links,
+    continuity: Continuity,
+    turn: Option<Pending>,
 }
 
 /// What is left to do once there is an answer.
 pub struct Session {
     pins: Pins,
+    needs_receipt: bool,
     turn: Option<Pending>,
 }
 
-/// Returns the job as it is to be served: with stored history, and on its session's route.
-pub async fn open(job: Arc<Job>) -> Result<(Arc<Job>, Option<Box<Session>>)> {
-    let links = Links::of(&job.request)?;
-    let has_work = job.request.api != Api::Http
-        && (job.request.field("session_id").is_some()
-            || history::is_wanted(&job, &links)
-            || affinity::is_wanted(&job, &links));
-    if !has_work {
-        drop(links);
-        return Ok((job, None));
+/// About how many tokens earlier turns add to the request, whether they are stored here or
+/// upstream. Any trouble in finding out is met again by [`recall`] or [`open`].
+pub async fn earlier_tokens(snapshot: &Snapshot, request: &Request, caller: &Caller) -> u32 {
+    let Ok(Some(links)) = Links::of(request) else { return 0 };
+    let reading = async {
+        if history::is_wanted(snapshot, request, &links) {
+            return history::tokens(snapshot, request, caller, &links).await;
+        }
+        let receipt = ownership::find(snapshot, caller, links.previous_response.as_ref()?).await;
+        Some(receipt.ok()??.tokens)
+    };
+    Box::pin(reading).await.unwrap_or_default()
+}
+
+/// Returns the request with its stored history, so that the rules see all that a model will.
+pub async fn recall(
+    snapshot: &Snapshot,
+    mut request: Arc<Request>,
+    caller: &Caller,
+) -> Result<(Arc<Request>, Option<Box<Past>>)> {
+    let Some(links) = Links::of(&request)? else { return Ok((request, None)) };
+    let mut past = Box::new(Past { links, continuity: Continuity::default(), turn: None });
+    if history::is_wanted(snapshot, &request, &past.links) {
+        request = Box::pin(history::recall(snapshot, request, caller, &mut past)).await?;
     }
-    Box::pin(async {
-        let mut served = Job::clone(&job);
-        let turn = history::recall(&mut served, &links).await?;
-        let pins = affinity::follow(&mut served, &links).await?;
-        Ok((Arc::new(served), Some(Box::new(Session { pins, turn }))))
+    Ok((request, Some(past)))
+}
+
+/// Returns the job as it is to be served, on its session's route.
+pub async fn open(
+    job: Arc<Job>,
+    past: Option<Box<Past>>,
+) -> Result<(Arc<Job>, Option<Box<Session>>)> {
+    let has_work = |past: &Past| {
+        past.links.wants_history
+            || past.links.previous_response.is_some()
+            || past.turn.is_some()
+            || job.request.field("session_id").is_some()
+            || ownership::is_wanted(&job, &past.links)
+            || affinity::is_wanted(&job, &past.links)
+    };
+    let Some(past) = past.filter(|past| has_work(past)) else { return Ok((job, None)) };
+    Box::pin(async move {
+        let Past { links, continuity, turn } = *past;
+        let mut job = Job { continuity, ..Arc::unwrap_or_clone(job) };
+        if let Some(id) = &links.previous_response {
+            ownership::follow(&mut job, id).await?;
+        }
+        let pins = affinity::follow(&mut job, &links).await;
+        if job.request.field("session_id").is_some() {
+            job.request = job.request.edited(&[("/session_id", None)])?;
+        }
+        let needs_receipt = ownership::is_wanted(&job, &links);
+        Ok((Arc::new(job), Some(Box::new(Session { pins, needs_receipt, turn }))))
     })
     .await
 }
@@ -79,7 +120,7 @@ impl Session {
     pub async fn close(self: Box<Self>, job: Arc<Job>, answer: Answer) -> Result<Answer> {
         self.pins.settle(&job).await;
         match answer {
-            _ if self.turn.is_none() && !self.pins.wants_response_id() => Ok(answer),
+            _ if self.turn.is_none() && !self.needs_receipt => Ok(answer),
             Answer::Whole(body) => {
                 self.keep(&job, Said::whole(job.request.api, body.clone())).await?;
                 Ok(Answer::Whole(body))
@@ -121,8 +162,8 @@ impl Session {
     }
 
     async fn keep(self, job: &Job, said: Said) -> Result<()> {
-        if let Some(id) = &said.response_id {
-            self.pins.claim(job, id).await;
+        if let Some(id) = said.response_id.as_ref().filter(|_| self.needs_receipt) {
+            ownership::record(job, id, said.tokens).await;
         }
         match self.turn {
             Some(turn) => turn.store(job, said).await,
@@ -131,37 +172,10 @@ impl Session {
     }
 }
 
-impl<'a> Links<'a> {
-    fn of(request: &'a Request) -> Result<Self> {
-        let header = |name: &str| {
-            let value = request.head.headers.get(name)?.as_bytes();
-            (!value.is_empty()).then_some(Cow::Borrowed(value))
-        };
-        let in_body = identifier(request, "session_id")?.map(|id| id.into_owned().into_bytes());
-        let chosen = header("x-session-id").or(in_body.map(Cow::Owned));
-        let is_responses = request.api == Api::Responses;
-        Ok(Self {
-            wants_history: chosen.is_some(),
-            session: chosen.or_else(|| AGENT_HEADERS.into_iter().find_map(header)),
-            previous_response: match is_responses {
-                true => identifier(request, "previous_response_id")?,
-                false => None,
-            },
-            is_referable: is_responses
-                && request.field("store").is_none_or(|store| store.raw() != "false"),
-        })
-    }
-}
-
-/// An id in the body. `7`, `7.0` and `"7"` are the same one.
-fn identifier<'a>(request: &'a Request, name: &str) -> Result<Option<Cow<'a, str>>> {
-    let given = request.field(name).filter(|id| !id.is_null() && request.api != Api::Http);
-    let Some(given) = given else { return Ok(None) };
-    let number = || given.as_f64().map(|_| given.raw().trim_end_matches(".0").into());
-    match given.as_str().or_else(number) {
-        Some(id) => Ok(Some(id).filter(|id| !id.is_empty())),
-        None => Err(bad_request("invalid_type", format!("`{name}` must be a string."))),
-    }
+fn unavailable(error: anyhow::Error) -> Error {
+    let message = "The store of session history is not available. Try again shortly.";
+    Error::refused(StatusCode::SERVICE_UNAVAILABLE, "history_unavailable", message)
+        .with_cause(format!("{error:#}"))
 }
 
 fn bad_request(code: &'static str, message: impl Into<String>) -> Error {

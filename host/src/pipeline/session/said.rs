@@ -16,6 +16,8 @@ const NAMES: [&str; 5] = ["role", "id", "type", "name", "format"];
 #[derive(Default)]
 pub struct Said {
     pub response_id: Option<String>,
+    /// A response's input and output, by its own count.
+    pub tokens: u32,
     pub items: Vec<String>,
 }
 
@@ -51,12 +53,14 @@ impl Said {
                 .pointer("/choices/0/message")
                 .and_then(|message| chat_message(parse(message.raw()))),
         };
-        Self { response_id: None, items: item.into_iter().collect() }
+        Self { items: item.into_iter().collect(), ..Self::default() }
     }
 
     fn response(response: Node) -> Self {
         let output = response.get("output").into_iter().flat_map(Node::values);
+        let tokens = response.get("usage").and_then(|usage| usage.get("total_tokens")?.as_f64());
         Self {
+            tokens: tokens.unwrap_or_default() as u32,
             response_id: transcript::text(response, "id").map(Into::into),
             items: output.map(|item| item.raw().to_owned()).collect(),
         }
@@ -94,7 +98,7 @@ impl Recorder {
                 blocks_message(&blocks.collect::<Vec<_>>())
             }
         };
-        Said { response_id: None, items: item.into_iter().collect() }
+        Said { items: item.into_iter().collect(), ..Said::default() }
     }
 }
 
@@ -138,15 +142,16 @@ fn add_response_event(said: &mut Said, data: &str) -> bool {
     let Some(event) = event.and_then(|data| Document::parse(data.into()).ok()) else {
         return false;
     };
-    let Some(response) = event.get("response").map(Said::response) else {
+    let Some(mut response) = event.get("response").map(Said::response) else {
         let is_done = event.get("type").and_then(Node::as_str).is_some_and(|kind| kind == KINDS[0]);
         said.items.extend(event.get("item").filter(|_| is_done).map(|item| item.raw().to_owned()));
         return false;
     };
     // Some servers do not repeat the items at the end.
-    let items =
-        if response.items.is_empty() { std::mem::take(&mut said.items) } else { response.items };
-    *said = Said { response_id: response.response_id, items };
+    if response.items.is_empty() {
+        response.items = std::mem::take(&mut said.items);
+    }
+    *said = response;
     false
 }
 

@@ -5,6 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::api::Api;
@@ -13,15 +14,36 @@ use crate::wire::Node;
 
 const NO_RESULT: &str = "The call was not carried out.";
 
+/// The tool calls that link a turn to others.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Ties {
+    /// The ids of those that it has results for.
+    answers: Vec<String>,
+    /// Those of its reply: each id, with the `type` of its item.
+    calls: Vec<(String, Option<String>)>,
+}
+
+impl Ties {
+    pub fn of(items: &[Node]) -> Self {
+        let is_sent = |item: &Node| matches!(transcript::role(*item), Role::Prompt | Role::Result);
+        let reply = &items[items.iter().rposition(is_sent).map_or(0, |last| last + 1)..];
+        let calls = reply.iter().flat_map(|item| {
+            let kind = || transcript::text(*item, "type").map(String::from);
+            transcript::calls(*item).map(move |id| (id.into(), kind()))
+        });
+        let answers = items.iter().flat_map(|item| transcript::results(*item));
+        Self { answers: answers.map(String::from).collect(), calls: calls.collect() }
+    }
+}
+
 /// Groups positions in `turns`, with the threads in the order of their last turns. A turn that
 /// answers a call again is a retry, and takes the place of what followed the call before.
-pub fn arrange(turns: &[Vec<Node>]) -> Vec<Vec<usize>> {
+pub fn arrange(turns: &[&Ties]) -> Vec<Vec<usize>> {
     let mut threads: Vec<Vec<usize>> = Vec::new();
     // For each call: its turn, that turn's thread, and its position there.
     let mut callers = HashMap::new();
-    for (turn, items) in turns.iter().enumerate() {
-        let answered = items.iter().flat_map(|item| transcript::results(*item));
-        let caller = answered.filter_map(|id| callers.get(&id).copied()).find(
+    for (turn, ties) in turns.iter().enumerate() {
+        let caller = ties.answers.iter().filter_map(|id| callers.get(id).copied()).find(
             |&(caller, thread, position): &(usize, usize, usize)| {
                 threads[thread].get(position) == Some(&caller)
             },
@@ -35,22 +57,22 @@ pub fn arrange(turns: &[Vec<Node>]) -> Vec<Vec<usize>> {
         };
         threads[thread].truncate(position);
         threads[thread].push(turn);
-        let calls = reply(items).iter().flat_map(|item| transcript::calls(*item));
-        callers.extend(calls.map(|id| (id, (turn, thread, position))));
+        callers.extend(ties.calls.iter().map(|(id, _)| (id, (turn, thread, position))));
     }
     threads.sort_by_key(|thread| thread.last().copied());
     threads
 }
 
 /// Items that answer those calls of `turn` which `next` does not.
-pub fn missing_results(api: Api, turn: &[Node], next: &[Node]) -> Vec<String> {
-    let answered: HashSet<_> = next.iter().flat_map(|item| transcript::results(*item)).collect();
-    let calls = reply(turn).iter().flat_map(|item| transcript::calls(*item).map(|id| (*item, id)));
-    let results = calls.filter(|(_, id)| !answered.contains(id)).filter_map(|(item, id)| match api {
-        Api::Chat => Some(json!({ "role": "tool", "tool_call_id": id, "content": NO_RESULT })),
-        Api::Responses => transcript::text(item, "type")
-            .filter(|kind| kind == "function_call" || kind == "custom_tool_call")
-            .map(|kind| json!({ "type": format!("{kind}_output"), "call_id": id, "output": NO_RESULT })),
+pub fn missing_results(api: Api, turn: &Ties, next: &Ties) -> Vec<String> {
+    let answered: HashSet<_> = next.answers.iter().collect();
+    let unanswered = turn.calls.iter().filter(|(id, _)| !answered.contains(id));
+    let results = unanswered.filter_map(|(id, kind)| match (api, kind.as_deref()) {
+        (Api::Chat, _) => Some(json!({ "role": "tool", "tool_call_id": id, "content": NO_RESULT })),
+        (Api::Responses, Some(kind @ ("function_call" | "custom_tool_call"))) => {
+            Some(json!({ "type": format!("{kind}_output"), "call_id": id, "output": NO_RESULT }))
+        }
+        (Api::Responses, _) => None,
         _ => Some(json!({ "type": "tool_result", "tool_use_id": id, "content": NO_RESULT })),
     });
     let results: Vec<Value> = results.collect();
@@ -60,10 +82,4 @@ pub fn missing_results(api: Api, turn: &[Node], next: &[Node]) -> Vec<String> {
         }
         _ => results.iter().map(Value::to_string).collect(),
     }
-}
-
-/// The items at the end of a turn that the model wrote.
-fn reply<'a, 'b>(items: &'a [Node<'b>]) -> &'a [Node<'b>] {
-    let is_sent = |item: &Node| matches!(transcript::role(*item), Role::Prompt | Role::Result);
-    &items[items.iter().rposition(is_sent).map_or(0, |last| last + 1)..]
 }

@@ -7,6 +7,8 @@ use std::time::Duration;
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use redis::Script;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::redis_key;
 use crate::store::{Digest, Redis};
@@ -15,6 +17,8 @@ use crate::store::{Digest, Redis};
 const MAX_BYTES: u64 = 32 << 20;
 /// What keeping an entry costs beyond its text.
 const ENTRY_BYTES: usize = 300;
+/// A script holds up every other client of Redis, so many keys are read in parts.
+const MAX_BATCH: usize = 500;
 
 static READ: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
@@ -29,7 +33,7 @@ static READ: LazyLock<Script> = LazyLock::new(|| {
 });
 
 pub struct Hints {
-    /// In a cluster, it stands in while Redis is down.
+    /// In a cluster, it stands in while Redis is down, and for what Redis has missed or lost.
     local: Cache<Digest, Arc<str>>,
     cluster: Option<Arc<Redis>>,
     ttl_seconds: u64,
@@ -58,16 +62,25 @@ impl Hints {
     /// One for each key.
     pub async fn get(&self, keys: &[Digest]) -> Vec<Option<Arc<str>>> {
         let mut found: Vec<_> = keys.iter().map(|key| self.local.get(key)).collect();
-        if let Some(redis) = self.cluster.as_ref().filter(|_| !keys.is_empty()) {
+        let Some(redis) = &self.cluster else { return found };
+        for (keys, found) in keys.chunks(MAX_BATCH).zip(found.chunks_mut(MAX_BATCH)) {
             let names: Vec<String> = keys.iter().map(|key| redis_key("hint", key)).collect();
             let mut script = READ.key(names);
             script.arg(self.ttl_seconds);
             let shared: Option<Vec<Option<String>>> = Box::pin(redis.eval(&script)).await;
             for (hint, shared) in found.iter_mut().zip(shared.into_iter().flatten()) {
-                *hint = shared.map(Arc::from);
+                *hint = shared.map(Arc::from).or(hint.take());
             }
         }
         found
+    }
+
+    pub async fn note<T: DeserializeOwned>(&self, key: Digest) -> Option<T> {
+        serde_json::from_str(&self.get(&[key]).await.pop()??).ok()
+    }
+
+    pub async fn set_note(&self, key: Digest, note: &impl Serialize) {
+        self.set(key, &serde_json::json!(note).to_string()).await;
     }
 
     pub async fn set(&self, key: Digest, text: &str) {

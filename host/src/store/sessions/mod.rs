@@ -1,13 +1,13 @@
 //! What is kept of sessions: on this machine, or in a cluster's Redis.
 
 mod hints;
-mod history;
 mod local;
+mod logs;
 
 use std::sync::Arc;
 
 pub use hints::Hints;
-pub use history::{History, Write};
+pub use logs::{Logs, Write};
 
 use super::{Digest, Redis};
 use crate::config::Config;
@@ -17,8 +17,7 @@ const REDIS_PREFIX: &str = "agentrouter:sessions:1:";
 
 pub struct Sessions {
     pub hints: Hints,
-    /// Present if history is on.
-    pub history: Option<History>,
+    pub logs: Logs,
 }
 
 impl Sessions {
@@ -28,13 +27,13 @@ impl Sessions {
         previous: Option<&Self>,
     ) -> anyhow::Result<Self> {
         let ttl_seconds = config.sessions.ttl_seconds;
-        let history = match previous.and_then(|previous| previous.history.as_ref()) {
-            _ if !config.sessions.history => None,
-            Some(history) => Some(history.with_ttl(ttl_seconds)),
-            None => Some(History::open(&config.server.data_dir, cluster, ttl_seconds).await?),
-        };
+        let earlier = previous.map(|previous| &previous.logs);
+        let logs = Logs::new(&config.server.data_dir, cluster, ttl_seconds, earlier);
+        if config.sessions.history {
+            logs.prepare().await?;
+        }
         let hints = Hints::new(ttl_seconds, cluster, previous.map(|previous| &previous.hints));
-        Ok(Self { hints, history })
+        Ok(Self { hints, logs })
     }
 }
 

@@ -1,0 +1,60 @@
+//! What a request says of its place among others.
+
+use super::bad_request;
+use crate::api::Api;
+use crate::error::Result;
+use crate::request::Request;
+
+/// Claude Code's header, then Codex's. These clients send their whole conversation each time.
+const AGENT_HEADERS: [&str; 4] =
+    ["x-claude-code-session-id", "session-id", "session_id", "thread-id"];
+
+pub struct Links {
+    pub session: Option<Vec<u8>>,
+    /// The client chose the session's id in order to have its history kept.
+    pub wants_history: bool,
+    pub previous_response: Option<String>,
+    /// A later request may name this one's response.
+    pub is_referable: bool,
+}
+
+impl Links {
+    /// None if it says nothing.
+    pub fn of(request: &Request) -> Result<Option<Self>> {
+        if request.api == Api::Http {
+            return Ok(None);
+        }
+        let header = |name: &str| {
+            let value = request.head.headers.get(name)?.as_bytes();
+            (!value.is_empty()).then(|| value.to_vec())
+        };
+        let in_body = identifier(request, "session_id")?.map(String::into_bytes);
+        let chosen = header("x-session-id").or(in_body);
+        let is_responses = request.api == Api::Responses;
+        let links = Self {
+            wants_history: chosen.is_some(),
+            session: chosen.or_else(|| AGENT_HEADERS.into_iter().find_map(header)),
+            previous_response: match is_responses {
+                true => identifier(request, "previous_response_id")?,
+                false => None,
+            },
+            is_referable: is_responses
+                && request.field("store").is_none_or(|store| store.raw() != "false"),
+        };
+        let says_something = links.session.is_some()
+            || links.previous_response.is_some()
+            || links.is_referable
+            || request.field("session_id").is_some();
+        Ok(says_something.then_some(links))
+    }
+}
+
+/// An id in the body. `7`, `7.0` and `"7"` are the same one.
+fn identifier(request: &Request, name: &str) -> Result<Option<String>> {
+    let Some(given) = request.field(name).filter(|id| !id.is_null()) else { return Ok(None) };
+    let number = || given.as_f64().map(|_| given.raw().trim_end_matches(".0").into());
+    match given.as_str().or_else(number) {
+        Some(id) => Ok(Some(id.into_owned()).filter(|id| !id.is_empty())),
+        None => Err(bad_request("invalid_type", format!("`{name}` must be a string."))),
+    }
+}

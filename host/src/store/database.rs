@@ -1,0 +1,76 @@
+//! An SQLite file for use from async code. Every statement runs on a blocking thread, and waiting
+//! for the connection takes none.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use rusqlite::{Connection, Transaction, TransactionBehavior};
+use tokio::sync::Mutex;
+use tokio::task::spawn_blocking;
+
+use super::sqlite::{self, Migrations};
+
+/// The file is opened at its first use.
+#[derive(Clone)]
+pub struct Database {
+    path: Arc<Path>,
+    migrations: &'static Migrations,
+    /// A pragma to turn on.
+    option: &'static str,
+    connection: Arc<Mutex<Option<Connection>>>,
+}
+
+impl Database {
+    pub fn new(path: PathBuf, migrations: &'static Migrations, option: &'static str) -> Self {
+        Self { path: path.into(), migrations, option, connection: Arc::default() }
+    }
+
+    /// Creates the file if there is none.
+    pub async fn transact<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Transaction) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.off_the_worker(|database, connection| database.commit(connection, work)).await
+    }
+
+    /// Does nothing if there is no file.
+    pub async fn transact_if_any<T: Default + Send + 'static>(
+        &self,
+        work: impl FnOnce(&Transaction) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.off_the_worker(|database, connection| match connection {
+            None if !database.path.exists() => Ok(T::default()),
+            _ => database.commit(connection, work),
+        })
+        .await
+    }
+
+    async fn off_the_worker<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self, &mut Option<Connection>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (database, mut connection) = (self.clone(), self.connection.clone().lock_owned().await);
+        spawn_blocking(move || work(&database, &mut connection)).await?
+    }
+
+    fn commit<T>(
+        &self,
+        kept: &mut Option<Connection>,
+        work: impl FnOnce(&Transaction) -> Result<T>,
+    ) -> Result<T> {
+        let connection = kept.take().map_or_else(|| self.open(), Ok)?;
+        let transaction =
+            kept.insert(connection).transaction_with_behavior(TransactionBehavior::Immediate)?;
+        sqlite::version(&transaction, self.migrations)?;
+        let outcome = work(&transaction)?;
+        transaction.commit()?;
+        Ok(outcome)
+    }
+
+    fn open(&self) -> Result<Connection> {
+        let connection = sqlite::open(&self.path, self.migrations)?;
+        connection.pragma_update(None, self.option, true)?;
+        Ok(connection)
+    }
+}
