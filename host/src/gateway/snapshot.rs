@@ -1,7 +1,7 @@
 //! A config with everything that it names loaded and checked. It never changes: a reload makes
 //! a new one.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -15,7 +15,7 @@ use crate::config::{Config, Problem, did_you_mean, key_path};
 use crate::error::{Error, Result};
 use crate::intent::{Intents, Syllabus};
 use crate::keys::Keys;
-use crate::plugin::{Adapter, Catalog, Dialect, Engine, Signatures};
+use crate::plugin::{Adapter, Catalog, Dialect, Engine, Question, Signatures};
 use crate::request::room::Room;
 use crate::request::{Request, Surroundings};
 use crate::routing::{Routing, Targets};
@@ -126,6 +126,18 @@ impl Snapshot {
             catalog,
         };
         (!problems.iter().any(Problem::is_error)).then_some(snapshot)
+    }
+
+    /// What the users' plugins that serve `api` through `models` have ever read of a caller.
+    pub fn questions<'a>(
+        &'a self,
+        api: Api,
+        models: impl IntoIterator<Item = &'a Arc<Model>>,
+    ) -> BTreeSet<Question> {
+        let dialect = api.dialect().and_then(|name| self.catalog.get(name));
+        let plugins = models.into_iter().map(|model| model.adapter.loaded()).chain(dialect);
+        let of_users = plugins.filter(|plugin| plugin.file.is_some());
+        of_users.flat_map(|plugin| plugin.compiled.questions.so_far()).collect()
     }
 
     pub fn dialect(&self, api: Api) -> Result<&Dialect> {

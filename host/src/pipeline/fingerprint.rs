@@ -1,8 +1,13 @@
 //! Keys for what is stored. They are the same on every gateway, and reveal nothing of their parts.
 
+use std::collections::BTreeSet;
+
+use serde_json::json;
 use sha2::{Digest as _, Sha256};
 
 use super::authenticate::Caller;
+use crate::plugin::Question;
+use crate::request::Request;
 use crate::store::{Digest, Subject};
 
 #[derive(Clone)]
@@ -29,6 +34,15 @@ impl Fingerprint {
         self.0.update((field.as_ref().len() as u64).to_le_bytes());
         self.0.update(field);
         self
+    }
+
+    /// Adds what the request tells a plugin that asks these questions.
+    pub fn and_answers(self, questions: &BTreeSet<Question>, request: &Request) -> Self {
+        let answers = questions.iter().map(|question| match question {
+            Question::Key => json!([request.key.as_deref()]),
+            Question::Header(name) => json!([name, request.header(name)]),
+        });
+        answers.fold(self, |key, answer| key.and(answer.to_string()))
     }
 
     pub fn finish(self) -> Digest {

@@ -1,11 +1,11 @@
 //! Real components in a real gateway.
 
-mod caching;
 mod commands;
 mod faults;
 mod isolation;
 mod reload;
 mod routers;
+mod sharing;
 mod swaps;
 
 use agentrouter_tests::*;

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use super::Member;
 use crate::api::Api;
+use crate::pipeline::exchange::Job;
 use crate::pipeline::fingerprint::Fingerprint;
-use crate::pipeline::{internal, transcript};
+use crate::pipeline::transcript;
+use crate::plugin::MAX_QUESTIONS;
 use crate::request::Request;
 use crate::store::Digest;
 use crate::upstream::Model;
@@ -51,7 +53,8 @@ pub fn inputs(request: &Request) -> Option<Vec<&str>> {
 
 /// The same for requests that differ only in their inputs. A model's address identifies it,
 /// since a batch keeps its model alive.
-pub fn kind(model: &Arc<Model>, target: &str, request: &Request) -> Digest {
+pub fn kind(model: &Arc<Model>, target: &str, job: &Job) -> Digest {
+    let request = &job.request;
     let has_tokens = inputs(request).is_some_and(|inputs| inputs[0].starts_with('['));
     let members = request.json.iter().flat_map(|json| json.root().entries());
     let settings: BTreeMap<_, _> =
@@ -63,16 +66,28 @@ pub fn kind(model: &Arc<Model>, target: &str, request: &Request) -> Digest {
         .and(Arc::as_ptr(model).addr().to_le_bytes())
         .and(target)
         .and(request.api.name())
-        .and([u8::from(has_tokens)]);
+        .and(request.head.uri.query().unwrap_or_default())
+        .and([u8::from(has_tokens)])
+        .and_answers(&job.exchange.snapshot.questions(request.api, [model]), request);
     let settings = settings.into_iter().filter(matters);
     settings.fold(start, |key, (name, value)| key.and(name.as_bytes()).and(value)).finish()
 }
 
-/// It is nobody's request, so it has no caller's headers or key.
+/// False if a plugin has since read something in which the members differ.
+pub fn are_alike(model: &Arc<Model>, members: &[Member]) -> bool {
+    let Some(Member { job: first, .. }) = members.first() else { return true };
+    let questions = first.exchange.snapshot.questions(first.request.api, [model]);
+    let answers = |job: &Job| Fingerprint::new("").and_answers(&questions, &job.request).finish();
+    questions.is_empty()
+        || (questions.len() < MAX_QUESTIONS
+            && members.iter().all(|member| answers(&member.job) == answers(first)))
+}
+
+/// The first member's request, with everyone's inputs.
 pub fn merged(members: &[Member]) -> Option<Arc<Request>> {
     let all = members.iter().filter_map(|member| inputs(&member.job.request)).flatten();
     let (first, list) = (&members.first()?.job.request, transcript::list(&all.collect::<Vec<_>>()));
     let pointer = format!("/{}", field(first.api));
     let body = crate::wire::splice(first.json.as_ref()?, [(&*pointer, Some(&*list))]).ok()?;
-    Request::composed(internal::head(first.api), body, None, first.surroundings.clone()).ok()
+    Request::composed(first.head.clone(), body, first.key.clone(), first.surroundings.clone()).ok()
 }

@@ -76,11 +76,8 @@ pub fn is_turned_away(error: &Error) -> bool {
 
 fn enter(model: &Arc<Model>, target: &str, member: Member) {
     let settings = model.config.batch.unwrap_or_default();
-    let (key, inputs, bytes) = (
-        merge::kind(model, target, &member.job.request),
-        member.inputs,
-        member.job.request.body.len(),
-    );
+    let (key, inputs, bytes) =
+        (merge::kind(model, target, &member.job), member.inputs, member.job.request.body.len());
     let mut open = OPEN.lock();
     let has_room = |door: &Door| {
         door.inputs + inputs <= settings.max_size && door.bytes + bytes <= merge::MAX_BYTES
@@ -160,7 +157,10 @@ impl Forming {
     }
 
     async fn call(&mut self, slot: Slot) -> Vec<Verdict> {
-        let Some(request) = merge::merged(&self.members) else { return Vec::new() };
+        let request = merge::merged(&self.members);
+        let Some(request) = request.filter(|_| merge::are_alike(&self.model, &self.members)) else {
+            return Vec::new();
+        };
         let job = Arc::new(Job { request, ..self.job.clone() });
         let meters: Vec<Meter> =
             self.members.iter().map(|member| Meter::new(&member.job, &self.model)).collect();
@@ -176,6 +176,7 @@ impl Forming {
             meters.iter().for_each(|meter| meter.failed(error));
         }
         match (split::share_out(&job, &self.members, &meters, body), outcome) {
+            _ if !merge::are_alike(&self.model, &self.members) => Vec::new(),
             (Some(parts), _) => parts.into_iter().map(Verdict::Part).collect(),
             (None, Some(Err(error))) if error.kind.blames_model() => {
                 // The upstream's own words may quote another caller's input.

@@ -44,13 +44,7 @@ pub fn of_reply(scope: CacheScope, job: &Job) -> Option<Key> {
             key = key.and(name).and(value);
         }
     }
-    for question in &questions {
-        let answer = match question {
-            Question::Key => json!([request.key.as_deref()]),
-            Question::Header(name) => json!([name, request.header(name)]),
-        };
-        key = key.and(answer.to_string());
-    }
+    key = key.and_answers(&questions, request);
     if let Some(voice) = &job.voice {
         key = key.and(&voice.target.name).and(voice.client.path()).and(&voice.client.body);
     }
@@ -64,15 +58,11 @@ pub fn of_reply(scope: CacheScope, job: &Job) -> Option<Key> {
     Some(Key { digest, questions: questions.len() })
 }
 
-/// What the users' plugins that could write the reply have ever read. A request that gives the
-/// same answers takes them down the same path, so a reply that is stored under all of them is safe.
+/// A request that gives the same answers takes the plugins down the same path, so a reply that is
+/// stored under all of them is safe.
 fn questions(job: &Job) -> BTreeSet<Question> {
-    let catalog = &job.exchange.snapshot.catalog;
-    let dialect = job.request.api.dialect().and_then(|name| catalog.get(name));
     let models = job.route.targets.iter().flat_map(|target| &target.members);
-    let plugins = models.map(|model| model.adapter.loaded()).chain(dialect);
-    let of_users = plugins.filter(|plugin| plugin.file.is_some());
-    of_users.flat_map(|plugin| plugin.compiled.questions.so_far()).collect()
+    job.exchange.snapshot.questions(job.request.api, models)
 }
 
 /// Requests share a call only if the same models could serve them, so whatever becomes of the

@@ -30,7 +30,7 @@ impl Adapter for Unruly {
     fn describe(&self, _: &Target) -> Result<Description, String> {
         Ok(Description {
             default_apis: vec!["chat".into()],
-            optional_apis: Vec::new(),
+            optional_apis: vec!["embeddings".into()],
             probe_path: Some(PATH.into()),
             credential: Credential::Bearer,
         })
@@ -38,6 +38,10 @@ impl Adapter for Unruly {
 
     fn relay(&self, target: &Target, request: &Request) -> Result<Option<Relayed>, Failure> {
         let (deed, with) = mischief::order(request);
+        if request.api() == "embeddings" {
+            let call = Call::new("/v1/embeddings".into()).with_header(&with[0], &with[1]);
+            return Ok(Some(Relayed::new(target, call)));
+        }
         Ok((deed == "edit").then(|| {
             let edit = Edit { pointer: with[0].clone(), value: Some(with[1].clone()) };
             Relayed { edits: vec![edit], ..Relayed::new(target, Call::new(PATH.into())) }

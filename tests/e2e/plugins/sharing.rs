@@ -1,4 +1,4 @@
-//! A cached reply serves only requests that the plugins would treat alike.
+//! Requests share a cached reply, a call or a batch only if the plugins would treat them alike.
 
 use super::*;
 
@@ -64,4 +64,26 @@ async fn another_dialect_starts_afresh() {
         assert_eq!(reload(&gateway).await.status, 200);
         assert_eq!(lookup(gateway.chat("main", "Hi")).await, expected);
     }
+}
+
+#[tokio::test]
+async fn a_batch_holds_only_requests_that_its_adapter_would_send_alike() {
+    let mock = Mock::start().await;
+    let batching = "apis = ['embeddings']\nbatch = { max_size = 2, max_wait_ms = 60000 }\n";
+    let plugin = plugin_block("unruly", unruly_adapter());
+    let gateway = Gateway::start(&(mock.model("main", "unruly") + batching + &plugin)).await;
+    let embed = async |tenant| {
+        let request = gateway.post("/v1/embeddings", &json!({ "model": "main", "input": tenant }));
+        assert_eq!(ordered(request, "header", &["x-tenant", tenant]).send().await.status, 200);
+    };
+
+    // Only the first call shows that the header matters, so its requests are sent again.
+    tokio::join!(embed("a"), embed("b"));
+    tokio::join!(embed("a"), embed("b"), embed("a"), embed("b"));
+
+    let describe =
+        |call: &Received| json!([call.header("x-tenant"), call.body["input"]]).to_string();
+    let mut calls: Vec<String> = mock.requests()[1..].iter().map(describe).collect();
+    calls.sort();
+    assert_eq!(calls, [r#"["a","a"]"#, r#"["a",["a","a"]]"#, r#"["b","b"]"#, r#"["b",["b","b"]]"#]);
 }
