@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use sha2::{Digest, Sha256};
+
 const TARGET: &str = "wasm32-wasip2";
 
 fn main() {
@@ -29,7 +31,11 @@ fn main() {
     };
 
     let row = |name: &String| {
-        format!("({name:?}, include_bytes!({:?})),", folder.join(format!("plugin_{name}.wasm")))
+        let file = folder.join(format!("plugin_{name}.wasm"));
+        let digest = Sha256::digest(fs::read(&file).expect("the component has been built"));
+        format!(
+            "BuiltIn {{ name: {name:?}, digest: \"{digest:x}\", wasm: include_bytes!({file:?}) }},"
+        )
     };
     let rows: String = names.iter().map(row).collect();
     fs::write(out.join("built_in.rs"), format!("&[{rows}]")).expect("OUT_DIR is writable");

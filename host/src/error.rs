@@ -134,6 +134,13 @@ impl Error {
         self
     }
 
+    /// The gateway itself has run out of something, which says nothing of the model.
+    pub fn overloaded(cause: impl std::fmt::Display) -> Self {
+        Self::new(Kind::Overloaded, "The gateway is overloaded. Try again shortly.")
+            .with_code("gateway_busy")
+            .with_cause(cause.to_string())
+    }
+
     pub fn with_code(mut self, code: &'static str) -> Self {
         self.0.code = Some(code.into());
         self

@@ -1,8 +1,8 @@
 //! The callers' keys. Only their hashes are kept.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use http::{HeaderMap, header};
 use sha2::{Digest, Sha256};
 
@@ -26,7 +26,7 @@ pub struct Key {
     /// Money is reserved before routing, so at the highest prices that the key could meet.
     pub dearest: Price,
     /// None allows every target.
-    targets: Option<HashSet<String>>,
+    targets: Option<Arc<HashSet<String>>>,
 }
 
 pub struct Keys {
@@ -51,12 +51,20 @@ pub fn presented_tokens(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
 
 impl Keys {
     pub fn new(config: &Config, limits: &Limits) -> Self {
+        // Keys with the same list share it, so that with thousands of keys it stays in the cache.
+        let mut lists = HashMap::default();
         let hashed = config.keys.iter().filter_map(|key| {
             let hash = match &key.key {
                 Some(plain) => hash_token(plain.expose().trim().as_bytes()),
                 None => hex::FromHex::from_hex(key.key_sha256.as_ref()?).ok()?,
             };
-            Some((hash, Arc::new(Key::new(key, &config.model_list, limits.account(&key.name)))))
+            let targets = key.models.as_ref().map(|names| {
+                let shared =
+                    lists.entry(names).or_insert_with(|| Arc::new(names.iter().cloned().collect()));
+                Arc::clone(shared)
+            });
+            let account = limits.account(&key.name);
+            Some((hash, Arc::new(Key::new(key, targets, &config.model_list, account))))
         });
         let by_hash: HashMap<_, _> = hashed.collect();
         let by_name = by_hash.values().map(|key| (key.name.clone(), key.clone())).collect();
@@ -77,7 +85,12 @@ impl Keys {
 }
 
 impl Key {
-    fn new(config: &config::Key, models: &[config::Model], account: Arc<Account>) -> Self {
+    fn new(
+        config: &config::Key,
+        targets: Option<Arc<HashSet<String>>>,
+        models: &[config::Model],
+        account: Arc<Account>,
+    ) -> Self {
         let rate = |requests_per_minute| Rate { requests_per_minute, burst: config.burst };
         let mut key = Self {
             name: account.name.clone(),
@@ -88,7 +101,7 @@ impl Key {
             max_concurrent: config.max_concurrent,
             budget: config.budget.map(|budget| (budget.period, money::from_usd(budget.usd))),
             dearest: Price::default(),
-            targets: config.models.as_ref().map(|names| names.iter().cloned().collect()),
+            targets,
         };
         let usable = models.iter().filter(|model| model.enabled && key.allows(model));
         key.dearest =

@@ -45,14 +45,24 @@ mod model_version;
 mod native_host;
 pub mod openai;
 pub mod pivot;
+#[cfg(any(target_arch = "wasm32", test))]
+mod recycler;
+#[cfg(target_arch = "wasm32")]
+mod target;
 mod tool_names;
 mod whole_calls;
 mod worlds;
 
-#[cfg(target_arch = "wasm32")]
-pub use bindings::host::{Pattern, Request, Target, log};
 #[cfg(not(target_arch = "wasm32"))]
 pub use native_host::{Pattern, Request, Target, log};
+#[cfg(target_arch = "wasm32")]
+#[doc(hidden)]
+pub use recycler::Recycler;
+#[cfg(target_arch = "wasm32")]
+pub use {
+    bindings::host::{Pattern, Request, log},
+    target::Target,
+};
 
 pub use bindings::adapting::{Call, Credential, Description, Edit, Frame, Framing, Relayed};
 pub use bindings::evaluating::Problem;

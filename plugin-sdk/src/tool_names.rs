@@ -12,7 +12,7 @@ const SUFFIX_LENGTH: usize = 17;
 /// `_`; otherwise a stand-in that is. The same name always gets the same stand-in, so history
 /// and prompt caches stay valid across turns.
 pub fn fit_identifier(name: &str, max_length: usize) -> Cow<'_, str> {
-    if starts_well(name) && name.len() <= max_length && name.chars().all(is_allowed) {
+    if starts_well(name) && name.len() <= max_length && name.bytes().all(|b| is_allowed(b.into())) {
         return Cow::Borrowed(name);
     }
     Cow::Owned(stand_in(name, max_length))

@@ -67,6 +67,19 @@ async fn nesting_is_limited_to_256_levels() {
 }
 
 #[tokio::test]
+async fn a_body_may_have_two_million_values() {
+    let (mock, gateway) = serving("").await;
+    let listing = |count: usize| {
+        let extra = format!(r#"{{"extra":[{}0],"#, "0,".repeat(count));
+        gateway.post_bytes(CHAT, body("Hi").replacen('{', &extra, 1)).send()
+    };
+    assert_mentions(&listing(2_000_000).await.error(400).message, &["2000000 JSON values"]);
+    assert_eq!(mock.count(), 0);
+    listing(1_999_900).await;
+    assert_eq!(mock.count(), 1);
+}
+
+#[tokio::test]
 async fn a_body_over_the_limit_is_a_413_however_it_comes() {
     let (mock, gateway) = serving("max_body_bytes = 2000").await;
     let sized = |bytes: usize| body(&"x".repeat(bytes - body("").len()));

@@ -195,3 +195,33 @@ async fn a_client_that_stops_reading_holds_the_upstream_back_and_is_dropped() {
     assert!(!stalled.read_to_end().await.contains("[DONE]"));
     assert_eq!(gateway.chat("main", "Hi").send().await.served_by(), "main");
 }
+
+#[tokio::test]
+async fn an_unread_http2_stream_is_dropped_while_its_neighbour_flows() {
+    use http_body_util::{BodyExt, Full};
+    use hyper_util::rt::TokioExecutor;
+
+    let Failover { gateway, main, .. } =
+        Failover::start("openai", "[server]\nwrite_timeout_ms = 500").await;
+    let mut builder = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
+    let client = builder.http2_only(true).build_http::<Full<bytes::Bytes>>();
+    let open = async |size: usize, times, every_ms| {
+        let delta =
+            json!({ "choices": [{ "index": 0, "delta": { "content": "x".repeat(size) } }] });
+        let more = Fault::Repeat { bytes: format!("data: {delta}\n\n"), times, every_ms };
+        main.once(Turn::text("one two").at(Point::AfterOutput, more));
+        let body = Api::Chat.write(&Conversation::new("main").user("Hi").streamed(true));
+        let request = http::Request::post(format!("{}{}", gateway.url, Api::Chat.path()));
+        client.request(request.body(body.to_string().into()).unwrap()).await.unwrap().into_body()
+    };
+    let unread = open(1 << 16, 1 << 13, 0).await;
+    let mut flowing = open(1, 1 << 20, 20).await;
+
+    tokio::select! {
+        () = main.wait_for_cancelled(1) => {}
+        _ = (&mut flowing).collect() => panic!("the stream that was read has ended"),
+    }
+    assert!(unread.collect().await.is_err());
+    assert!(flowing.frame().await.unwrap().is_ok());
+    assert_eq!(main.cancelled(), 1);
+}

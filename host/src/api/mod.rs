@@ -6,6 +6,7 @@ pub mod content;
 mod errors;
 mod models;
 mod outlet;
+mod stencil;
 mod watch;
 
 pub use amend::Amendment;

@@ -2,13 +2,12 @@
 
 use bytes::Bytes;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::errors::{error_body, openai_error};
 use super::{Api, Shape};
 use crate::error::Error;
-use crate::wire::{Framer, Node, range_in, write_event};
+use crate::wire::{Framer, Node, RawValue, range_in, write_event};
 
 pub struct Outlet {
     api: Api,

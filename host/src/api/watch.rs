@@ -6,6 +6,7 @@ use serde::Deserialize;
 use smallvec::SmallVec;
 
 use super::Api;
+use super::stencil::Stencil;
 use crate::request::estimate;
 use crate::wire::RawValue;
 use crate::wit::types::Usage;
@@ -25,6 +26,8 @@ pub struct Seen<'a> {
     /// A chunk that only a client which asked for usage expects.
     pub usage_only: bool,
     pub signatures: Vec<Cow<'a, str>>,
+    deltas: SmallVec<[&'a str; 1]>,
+    has_usage: bool,
 }
 
 pub struct Watcher {
@@ -33,21 +36,52 @@ pub struct Watcher {
     /// The tokens in the deltas so far, for a stream that ends without its usage.
     pub estimated_output: u32,
     seen_output: bool,
+    /// Of the last event that held nothing but output.
+    stencil: Stencil,
 }
 
 impl Watcher {
     pub fn new(api: Api) -> Self {
-        Self { api, usage: None, estimated_output: 0, seen_output: false }
+        Self {
+            api,
+            usage: None,
+            estimated_output: 0,
+            seen_output: false,
+            stencil: Stencil::default(),
+        }
     }
 
     /// Reads an event's data or a whole body. None if it is not of this API.
     pub fn read<'a>(&mut self, json: &'a str) -> Option<Seen<'a>> {
+        if let Some(filling) = self.stencil.fit(json) {
+            self.estimated_output = self.estimated_output.saturating_add(filling.tokens);
+            return Some(Seen { model: filling.model, output: true, ..Seen::default() });
+        }
         let seen = match self.api {
             Api::Messages | Api::CountTokens => self.read_messages(parse(json)?),
             Api::Responses => self.read_responses(parse(json)?),
             _ if json.trim_end() == "[DONE]" => Seen { end: true, ..Seen::default() },
             _ => self.read_chat(parse(json)?),
         };
+        for delta in &seen.deltas {
+            self.estimated_output =
+                self.estimated_output.saturating_add(estimate::output_tokens(delta));
+        }
+        let says_more = seen.end
+            || seen.error
+            || seen.has_usage
+            || !seen.stops.is_empty()
+            || !seen.signatures.is_empty();
+        // A `model` that is no string would have no hole, and so would not be found again.
+        let has_odd_model = seen.model.is_some_and(|model| !model.starts_with('"'));
+        if let [delta] = seen.deltas[..]
+            && self.seen_output
+            && seen.output
+            && !says_more
+            && !has_odd_model
+        {
+            self.stencil.cut(json, delta, seen.model);
+        }
         self.seen_output |= seen.output;
         Some(seen)
     }
@@ -70,9 +104,10 @@ impl Watcher {
         };
         let choices = chunk.choices.unwrap_or_default();
         seen.usage_only = chunk.usage.is_some() && choices.is_empty();
+        seen.has_usage = chunk.usage.is_some();
         self.count(chunk.usage);
         for choice in choices {
-            self.weigh(choice.delta.or(choice.text));
+            seen.deltas.extend(choice.delta.or(choice.text).map(RawValue::get));
             seen.output |= self.seen_output || choice.has_output();
             seen.stops.extend(
                 choice.finish_reason.map(|reason| reason.0).filter(|reason| !reason.is_empty()),
@@ -90,10 +125,11 @@ impl Watcher {
         };
         let opens_call = event.content_block.as_ref().is_some_and(|block| block.name.is_some());
         seen.output = kind == "content_block_delta" || opens_call;
-        self.weigh(event.delta);
+        seen.deltas.extend(event.delta.map(RawValue::get));
         let delta = event.delta.and_then(|delta| parse::<Block>(delta.get()));
         let mut message = event.message.take().map_or(event, |message| *message);
         seen.model = message.model.map(RawValue::get);
+        seen.has_usage = message.usage.is_some();
         self.count(message.usage);
         for block in
             message.content.take().into_iter().flatten().chain(message.content_block).chain(delta)
@@ -116,19 +152,15 @@ impl Watcher {
         if seen.end {
             seen.stops.push(kind);
         }
-        self.weigh(event.delta);
+        seen.deltas.extend(event.delta.map(RawValue::get));
         let response = event.response.take().map_or(event, |response| *response);
         seen.model = response.model.map(RawValue::get);
         seen.error |= response.error.is_some();
+        seen.has_usage = response.usage.is_some();
         self.count(response.usage);
         let items = response.output.into_iter().flatten().chain(response.item);
         seen.signatures.extend(items.filter_map(|item| item.encrypted_content).map(|text| text.0));
         seen
-    }
-
-    fn weigh(&mut self, delta: Option<&RawValue>) {
-        let tokens = delta.map_or(0, |delta| estimate::output_tokens(delta.get()));
-        self.estimated_output = self.estimated_output.saturating_add(tokens);
     }
 
     /// Counts are running totals, and an event may give only some of them.

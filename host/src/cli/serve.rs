@@ -63,6 +63,7 @@ pub async fn serve(source: &Source, origin: Origin) -> Result<()> {
     if let Origin::BuiltIn(more) = origin {
         greeting += &more(&gateway, &server.url()?);
     }
+    crate::memory::release_unused();
     // A supervisor may have closed our standard output.
     _ = std::io::stdout().write_all(greeting.as_bytes());
 

@@ -58,8 +58,12 @@ impl Gateway {
         self.draining.store(true, Ordering::Relaxed);
     }
 
+    pub fn is_draining(&self) -> bool {
+        self.draining.load(Ordering::Relaxed)
+    }
+
     pub fn is_ready(&self) -> bool {
-        !self.draining.load(Ordering::Relaxed) && self.lasting.intents.is_ready()
+        !self.is_draining() && self.lasting.intents.is_ready()
     }
 
     fn activate(&self, snapshot: Arc<Snapshot>) {

@@ -138,10 +138,11 @@ impl Allowance {
             let ([limit, remaining, reset], Some((draw, used))) = (names, bucket) else { continue };
             headers.insert(limit, HeaderValue::from(draw.per_minute as u64));
             headers.insert(remaining, HeaderValue::from((draw.capacity - used) as u64));
-            let full_in = match draw.refill_time(used).as_micros().div_ceil(1000) as u64 {
-                millis @ ..1000 => format!("{millis}ms"),
-                millis => format!("{}s", millis.div_ceil(1000)),
+            let (count, unit) = match (used * 60_000.0 / draw.per_minute).ceil() as u64 {
+                millis @ ..1000 => (millis, "ms"),
+                millis => (millis.div_ceil(1000), "s"),
             };
+            let full_in = [itoa::Buffer::new().format(count), unit].concat();
             headers.insert(reset, full_in.try_into().expect("it is visible ASCII"));
         }
     }

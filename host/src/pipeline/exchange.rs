@@ -236,7 +236,7 @@ pub fn new_id() -> String {
     let mut digits = [0; 24];
     hex::encode_to_slice(&fastrand::u128(..).to_le_bytes()[..12], &mut digits)
         .expect("two digits for each byte");
-    String::from_utf8_lossy(&digits).into_owned()
+    String::from_utf8(digits.into()).expect("they are ASCII")
 }
 
 pub fn unix_seconds() -> u64 {

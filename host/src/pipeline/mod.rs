@@ -1,4 +1,4 @@
-//! The life of a request. Each stage is a file, and [`serve`] calls them in order.
+//! The life of a request. Each stage is a file, and [`serve`] and [`answer`] call them in order.
 
 mod adaptive;
 mod admit;
@@ -40,11 +40,14 @@ pub use draft::Draft;
 pub use explain::{Explanation, explain};
 pub use respond::{Body, Response};
 
+use self::authenticate::Caller;
 use self::exchange::{Exchange, Job};
 use self::receive::Unread;
 use crate::api::Api;
 use crate::error::Result;
 use crate::gateway::Gateway;
+use crate::request::Request;
+use crate::workers;
 
 /// Answers one request. Dropping the future, or later the body, cancels all the work for it.
 pub async fn handle(
@@ -80,6 +83,16 @@ async fn serve(
         return Ok(response);
     }
     let request = receive::receive(&exchange.snapshot, head, body, &caller).await?;
+    let bytes = request.body.len();
+    workers::by_size(bytes, answer(exchange.clone(), request, caller)).await
+}
+
+async fn answer(
+    exchange: Arc<Exchange>,
+    request: Arc<Request>,
+    caller: Caller,
+) -> Result<Response> {
+    let exchange = &exchange;
     admit::admit(exchange, &request, &caller).await?;
     if feedback::is_feedback(exchange, &request) {
         return Box::pin(feedback::take(exchange, &request, &caller)).await;

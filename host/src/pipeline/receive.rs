@@ -1,8 +1,7 @@
 //! Reading the body, within its limits, and checking its JSON.
 
 use std::io::Read;
-use std::num::NonZero;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,23 +9,23 @@ use http::request::Parts;
 use http::{HeaderMap, StatusCode, header};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::authenticate::Caller;
 use super::reply::Collected;
 use crate::api::Api;
-use crate::deadline::within;
+use crate::deadline::Patience;
 use crate::error::{Error, Result};
 use crate::gateway::Snapshot;
 use crate::request::room::{FREE_BYTES, Share};
 use crate::request::{OUTPUT_LIMITS, Request};
-use crate::wire::{Document, Node, unescape};
+use crate::wire::{Document, Node};
+use crate::workers;
 
 /// How long the rest of a refused request's body is read.
 const LINGER: Duration = Duration::from_secs(5);
-/// Checking more than this would keep the worker's other requests waiting a millisecond.
-const LARGE_BODY_BYTES: usize = 1 << 20;
+/// Twice a context of a million tokens that are sent as numbers.
+const MAX_JSON_VALUES: usize = 2_000_000;
 /// Room is found for this much of a decompressed body at a time.
 const DECOMPRESSION_STEP: u64 = 256 << 10;
 /// With the output limits, the members that the host acts on.
@@ -63,9 +62,9 @@ impl Unread {
         if announced > limit {
             return Err(too_large(limit));
         }
-        let mut collected = Collected::new(announced);
+        let (mut collected, mut patience) = (Collected::new(announced), Patience::default());
         while !body.is_end_stream() {
-            let arriving = within(silence, body.frame());
+            let arriving = patience.within(silence, body.frame());
             let arrived = match share {
                 Some(share) => Box::pin(share.unless_evicted(arriving)).await?,
                 None => arriving.await,
@@ -84,7 +83,9 @@ impl Unread {
             match collected.push(frame.into_data().unwrap_or_default()) {
                 length if length > limit => return Err(too_large(limit)),
                 length if length > FREE_BYTES => {
-                    share.get_or_insert_with(|| enter_room(snapshot)).resize(length)?
+                    share.get_or_insert_with(|| enter_room(snapshot)).resize(length)?;
+                    // A fast sender would otherwise keep the worker from its other sockets.
+                    tokio::task::yield_now().await;
                 }
                 _ => {}
             }
@@ -117,7 +118,7 @@ pub async fn receive(
     let body = body.read(snapshot, &mut share).await?;
     let share = share.or_else(|| encoding.map(|_| enter_room(snapshot)));
     share.as_ref().map(Share::arrived).transpose()?;
-    let is_heavy = encoding.is_some() || body.len() > LARGE_BODY_BYTES;
+    let is_heavy = encoding.is_some() || body.len() > workers::LARGE_BYTES;
     let unpack = move || {
         let body = match encoding.zip(share.as_ref()) {
             Some((encoding, share)) => decompress(encoding, body, limit, share)?,
@@ -126,25 +127,10 @@ pub async fn receive(
         parse(api, body, share)
     };
     let (body, json) = match is_heavy {
-        true => Box::pin(off_the_worker(unpack)).await?,
+        true => Box::pin(workers::elsewhere(async { unpack() })).await?,
         false => unpack()?,
     };
     Ok(Arc::new(Request::new(head, body, json, caller.key_name(), snapshot.clone())))
-}
-
-/// A few at a time, because each thread and each decoder takes megabytes that no share counts.
-async fn off_the_worker<T: Send + 'static>(
-    unpack: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    static TURNS: LazyLock<Semaphore> = LazyLock::new(|| {
-        Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get).clamp(2, 8))
-    });
-    let turn = TURNS.acquire().await;
-    let unpacking = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
-        unpack()
-    });
-    unpacking.await.map_err(|_| malformed("could not be read"))?
 }
 
 fn enter_room(snapshot: &Snapshot) -> Share {
@@ -194,14 +180,14 @@ fn parse(api: Api, body: Bytes, share: Option<Share>) -> Result<(Bytes, Option<D
         None => Ok(body),
     };
     let mut body = housed(body)?;
-    let mut parsed = Document::parse(body.clone());
+    let mut parsed = Document::parse_at_most(body.clone(), MAX_JSON_VALUES);
     if api == Api::Http {
         return Ok((body, parsed.ok()));
     }
     // Parsers differ on which of two members counts, and the upstream must read what we read.
     if let Some(plain) = parsed.as_ref().ok().and_then(Document::without_repeats) {
         body = housed(plain.into())?;
-        parsed = Document::parse(body.clone());
+        parsed = Document::parse_at_most(body.clone(), MAX_JSON_VALUES);
     }
     let document = parsed.map_err(|why| malformed(&why.0))?;
     if !document.root().is_object() {
@@ -216,8 +202,7 @@ fn parse(api: Api, body: Bytes, share: Option<Share>) -> Result<(Bytes, Option<D
 fn check_spelling(document: &Document) -> Result<()> {
     let is_plain =
         |name: &str| name.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
-    let names = document.root().entries().filter_map(|(key, _)| unescape(key));
-    for name in names.filter(|name| !is_plain(name)) {
+    for name in document.names().filter(|name| !is_plain(name)) {
         // Through upper case, because the long s has no other lower one.
         let folded = name.to_uppercase().to_lowercase();
         if DECISIVE_FIELDS.iter().chain(&OUTPUT_LIMITS).any(|field| *field == folded) {

@@ -11,7 +11,7 @@ use super::stream::{self, Frames, Progress, Source};
 use crate::api::{Api, Seen, Watcher};
 use crate::error::{Error, Kind, Result};
 use crate::request::{Request, estimate};
-use crate::wire::{Framer, Node, range_in, write_event};
+use crate::wire::{Framer, Node, decode, range_in, write_event};
 use crate::wit::adapting::Relayed;
 
 pub async fn relay(attempt: &Attempt, relayed: Relayed) -> Result<Answer> {
@@ -34,8 +34,7 @@ pub async fn relay(attempt: &Attempt, relayed: Relayed) -> Result<Answer> {
     }
 
     let body = attempt.read_whole(&mut body).await?;
-    let json = simdutf8::basic::from_utf8(&body)
-        .map_or_else(|_| String::from_utf8_lossy(&body), Into::into);
+    let json = decode(&body);
     match watch.read(json.trim_start_matches('\u{feff}')).map(|(_, pieces)| pieces.concat()) {
         Ok(json) => {
             if watch.watcher.usage.is_none_or(|usage| usage.output_tokens == 0)

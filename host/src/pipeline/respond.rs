@@ -1,5 +1,6 @@
 //! Answers and errors become HTTP responses here, and nowhere else.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use super::exchange::{Exchange, Job, unix_seconds};
 use super::reply::{Answer, Pieces};
 use crate::api::{Outlet, error_body};
-use crate::deadline::within;
+use crate::deadline::Patience;
 use crate::error::{Error, Kind, Result};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -42,7 +43,7 @@ where
         if !job.request.streamed() {
             break answering.await?;
         }
-        match within(keep_alive_interval(&job.exchange), &mut answering).await {
+        match Patience::default().within(keep_alive_interval(&job.exchange), &mut answering).await {
             Some(answer) => break answer?,
             // While it only waits in a queue, a refusal should still get its own status.
             None if !job.exchange.note(|record| record.calling) => {}
@@ -86,8 +87,9 @@ fn event_stream(job: &Job, mut pieces: Pieces, is_overdue: bool) -> Response {
         if is_overdue {
             yield outlet.keep_alive();
         }
+        let (mut patience, interval) = (Patience::default(), keep_alive_interval(&exchange));
         loop {
-            match within(keep_alive_interval(&exchange), pieces.next()).await {
+            match patience.within(interval, pieces.next()).await {
                 None => yield outlet.keep_alive(),
                 Some(Some(Ok(piece))) => yield outlet.pass(piece.events),
                 Some(None) => break,
@@ -212,6 +214,10 @@ fn refusal(exchange: &Exchange, error: &Error) -> Response {
 /// Names may be in any script, and headers only in ASCII.
 fn text(value: &str) -> HeaderValue {
     const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
-    let encoded = std::borrow::Cow::from(utf8_percent_encode(value, ESCAPED));
+    let encoded =
+        match value.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b'&'..=b'~')) {
+            true => Cow::Borrowed(value),
+            false => utf8_percent_encode(value, ESCAPED).into(),
+        };
     HeaderValue::from_str(&encoded).expect("it is visible ASCII")
 }

@@ -11,7 +11,7 @@ use crate::error::{Error, Kind};
 use crate::money::{self, Nanodollars};
 use crate::request::estimate;
 use crate::store::{Ledger, Line, today};
-use crate::telemetry::{self, Failure, Leg, Spend, Work, new_span_id};
+use crate::telemetry::{self, Failure, Leg, Name, Spend, Work, new_span_id};
 use crate::upstream::Model;
 use crate::wit::types::Usage;
 
@@ -151,8 +151,8 @@ impl Drop for Meter {
 pub fn settle(ledger: &Ledger, record: &mut Record) -> Nanodollars {
     let (mut reservation, mut total) = (record.reservation.take(), 0);
     for &Charge { ref model, usage, is_estimate, cost } in &record.charges {
-        let key = record.key.as_ref().map(|key| key.name.clone());
-        let (day, model) = (today(), model.name().to_owned());
+        let key = record.key.as_ref().map_or(Name::NONE, |key| key.label);
+        let (day, model) = (today(), model.names.name);
         ledger.record(Line { day, key, model, is_estimate }, &usage, cost);
         if let Some(reservation) = &mut reservation {
             let tokens = u64::from(usage.input_tokens) + u64::from(usage.output_tokens);

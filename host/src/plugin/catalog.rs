@@ -17,7 +17,7 @@ use crate::config::{self, Config, Options, Problem, key_path};
 use crate::error::Error;
 use crate::telemetry::PluginCalls;
 
-const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
+static BUILT_IN: &[BuiltIn] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
 /// The built-ins that are not adapters.
 const SUPPORTING: [&str; 4] = ["conditions", "chat", "responses", "messages"];
 
@@ -44,6 +44,13 @@ pub struct Loaded {
 
 #[derive(Default)]
 pub struct Catalog(BTreeMap<String, Loaded>);
+
+struct BuiltIn {
+    name: &'static str,
+    /// Known from the build, so that with its code cached the component is never read.
+    digest: &'static str,
+    wasm: &'static [u8],
+}
 
 impl Catalog {
     /// Loads every `[plugins]` entry, and the built-ins that the config needs. Code that
@@ -89,7 +96,7 @@ impl Catalog {
     }
 
     pub fn built_in_adapters<'a>() -> impl Iterator<Item = &'a str> {
-        BUILT_IN.iter().map(|(name, _)| *name).filter(|name| !SUPPORTING.contains(name))
+        BUILT_IN.iter().map(|built_in| built_in.name).filter(|name| !SUPPORTING.contains(name))
     }
 }
 
@@ -111,8 +118,8 @@ fn without_effect(config: &Config, name: &str, plugin: &config::Plugin) -> Optio
     })
 }
 
-fn built_in(name: &str) -> Option<&'static [u8]> {
-    BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, wasm)| *wasm)
+fn built_in(name: &str) -> Option<&'static BuiltIn> {
+    BUILT_IN.iter().find(|built_in| built_in.name == name)
 }
 
 /// None if nothing has that name.
@@ -160,11 +167,12 @@ async fn load(
 
 /// The digest and bytes of a file, or else of a built-in.
 fn read(name: &str, path: Option<&Path>) -> Result<(String, Cow<'static, [u8]>)> {
-    let wasm: Cow<[u8]> = match path {
-        Some(path) => file::read(path)?.into(),
-        None => built_in(name).ok_or_else(|| anyhow!("there is no built-in `{name}`"))?.into(),
+    let Some(path) = path else {
+        let built_in = built_in(name).ok_or_else(|| anyhow!("there is no built-in `{name}`"))?;
+        return Ok((built_in.digest.to_owned(), built_in.wasm.into()));
     };
-    Ok((hex::encode(Sha256::digest(&wasm)), wasm))
+    let wasm = file::read(path)?;
+    Ok((hex::encode(Sha256::digest(&wasm)), wasm.into()))
 }
 
 /// The thread that loads a config also accepts connections.

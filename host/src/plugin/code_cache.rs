@@ -7,11 +7,13 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use wasmtime::component::Component;
 
 /// The entries used longest ago go first.
 const MAX_TOTAL_BYTES: u64 = 512 << 20;
+/// A damaged entry may claim any size.
+const MAX_CODE_BYTES: u64 = 2 << 30;
 /// The flag of a zstd frame's fifth byte which says that a checksum ends it.
 const HAS_CHECKSUM: u8 = 0b100;
 
@@ -46,7 +48,7 @@ impl CodeCache {
     fn read(&self, entry: &Path) -> Result<Component> {
         let packed = fs::read(entry)?;
         ensure!(packed.get(4).is_some_and(|flags| flags & HAS_CHECKSUM != 0), "no checksum");
-        let code = zstd::decode_all(packed.as_slice())?;
+        let code = zstd::bulk::decompress(&packed, code_size(&packed)?)?;
         // SAFETY: the checksum shows that these are the bytes which `write` had from wasmtime.
         // Whoever can write to the data folder is trusted as the gateway's own user is.
         let component = unsafe { Component::deserialize(&self.engine, code) }?;
@@ -58,10 +60,9 @@ impl CodeCache {
     fn write(&self, entry: &Path, component: &Component) -> Result<()> {
         fs::create_dir_all(&self.folder)?;
         let unfinished = entry.with_extension(format!("{:x}.zst", fastrand::u64(..)));
-        let mut encoder = zstd::Encoder::new(File::create_new(&unfinished)?, 1)?;
-        encoder.include_checksum(true)?;
-        encoder.write_all(&component.serialize()?)?;
-        encoder.finish()?;
+        let mut compressor = zstd::bulk::Compressor::new(1)?;
+        compressor.include_checksum(true)?;
+        File::create_new(&unfinished)?.write_all(&compressor.compress(&component.serialize()?)?)?;
         Ok(fs::rename(unfinished, entry)?)
     }
 
@@ -81,4 +82,9 @@ impl CodeCache {
         }
         Ok(())
     }
+}
+
+fn code_size(packed: &[u8]) -> Result<usize> {
+    let size = zstd::zstd_safe::get_frame_content_size(packed).ok().flatten();
+    Ok(size.filter(|size| *size <= MAX_CODE_BYTES).context("no usable size")?.try_into()?)
 }

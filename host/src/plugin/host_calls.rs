@@ -222,6 +222,10 @@ impl host::HostRequest for Guest {
 type TargetHandle = Resource<host::Target>;
 
 impl host::HostTarget for Guest {
+    fn id(&mut self, _: TargetHandle) -> Result<u64> {
+        Ok(self.target()?.id)
+    }
+
     fn model(&mut self, _: TargetHandle) -> Result<String> {
         Ok(self.target()?.model.clone())
     }

@@ -13,6 +13,7 @@ mod questions;
 mod rules;
 mod selector;
 mod shape;
+mod stacks;
 mod target;
 mod worlds;
 

@@ -7,7 +7,6 @@ use std::task::Poll;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use thread_local::ThreadLocal;
 use tokio::time::{Instant, timeout_at};
 use wasmtime::component::Instance;
 use wasmtime::{Store, format_err};
@@ -16,7 +15,9 @@ use super::Loaded;
 use super::guest::{Footprint, Guest, HostWait, Scope, Shared};
 use super::output::Output;
 use super::patterns::Patterns;
+use super::stacks::TooManyInstances;
 use crate::error::{Error, Result};
+use crate::workers::PerWorker;
 
 /// Enough for a worker's streams to come and go without making new instances.
 const MAX_IDLE: usize = 64;
@@ -46,7 +47,7 @@ pub struct Pool<W: World> {
     pub loaded: Loaded,
     setup: W::Setup,
     shared: Arc<Shared>,
-    idle: ThreadLocal<Mutex<Vec<Box<Running<W>>>>>,
+    idle: PerWorker<Mutex<Vec<Box<Running<W>>>>>,
 }
 
 struct Running<W> {
@@ -80,7 +81,7 @@ impl<W: World> Pool<W> {
         let patterns = Patterns::new(loaded.limits.pattern_bytes);
         let questions = loaded.file.as_ref().map(|_| loaded.compiled.questions.clone());
         let shared = Arc::new(Shared { output: Output::new(&loaded.name), patterns, questions });
-        let pool = Self { loaded: loaded.clone(), setup, shared, idle: ThreadLocal::new() };
+        let pool = Self { loaded: loaded.clone(), setup, shared, idle: PerWorker::default() };
         let first =
             pool.instantiate().await.map_err(|fault| loaded.compiled.shape.explain(fault))?;
         pool.shared.patterns.build_index().await?;
@@ -89,7 +90,7 @@ impl<W: World> Pool<W> {
     }
 
     pub async fn lease(self: &Arc<Self>) -> Result<Lease<W>> {
-        let idle = self.idle.get_or_default().lock().pop();
+        let idle = self.idle.own().lock().pop();
         let running = match idle {
             Some(running) => running,
             None => Box::pin(self.instantiate()).await.map_err(|fault| self.fault(&fault))?,
@@ -124,7 +125,10 @@ impl<W: World> Pool<W> {
 
     /// The outer layers of a trap are its backtrace.
     fn fault(&self, fault: &wasmtime::Error) -> Error {
-        self.loaded.fault(fault.root_cause())
+        match fault.downcast_ref::<TooManyInstances>() {
+            Some(shortage) => Error::overloaded(shortage),
+            None => self.loaded.fault(fault.root_cause()),
+        }
     }
 }
 
@@ -165,7 +169,7 @@ impl<W: World> Drop for Lease<W> {
         let growth = now.bytes.saturating_sub(new.bytes);
         // Well short of the limit, so that a slow leak never fails a request.
         let headroom = self.pool.loaded.limits.memory_bytes.saturating_sub(new.bytes) / 2;
-        let mut idle = self.pool.idle.get_or_default().lock();
+        let mut idle = self.pool.idle.own().lock();
         let room = if growth > ORDINARY_GROWTH_BYTES { MAX_IDLE_GROWN } else { MAX_IDLE };
         if growth <= MAX_GROWTH_BYTES.min(headroom) && idle.len() < room {
             idle.push(running);

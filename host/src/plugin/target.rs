@@ -6,6 +6,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use memchr::memmem;
 use moka::sync::Cache;
@@ -20,6 +21,8 @@ const SEAL: &str = "agentrouter1:";
 const REMEMBERED_SIGNATURES: u64 = 50_000;
 
 pub struct Target {
+    /// No two have the same.
+    pub id: u64,
     pub model: String,
     pub path: String,
     /// A JSON object.
@@ -42,6 +45,11 @@ pub struct Signatures {
 }
 
 impl Target {
+    pub fn new_id() -> u64 {
+        static LAST: AtomicU64 = AtomicU64::new(0);
+        LAST.fetch_add(1, Ordering::Relaxed)
+    }
+
     pub fn speaks(&self, api: &str) -> bool {
         self.apis.iter().any(|spoken| spoken == api)
     }

@@ -48,14 +48,16 @@ pub fn rough_input_tokens(json: &str) -> u32 {
 
 /// The text, reasoning and arguments in a reply, in a stream's delta, or in a bare string.
 pub fn output_tokens(json: &str) -> u32 {
-    if json.starts_with('"') {
-        return tokens_of(json);
-    }
-    let generated = strings_by_key(json).filter(|(key, _)| GENERATED.contains(key));
-    generated.map(|(_, literal)| tokens_of(literal)).fold(0, u32::saturating_add)
+    generated(json).map(tokens_of).fold(0, u32::saturating_add)
 }
 
-fn tokens_of(literal: &str) -> u32 {
+/// The strings that [`output_tokens`] counts.
+pub fn generated(json: &str) -> impl Iterator<Item = &str> {
+    let is_generated = |(key, _): &(&str, _)| json.starts_with('"') || GENERATED.contains(key);
+    strings_by_key(json).filter(is_generated).map(|(_, literal)| literal)
+}
+
+pub fn tokens_of(literal: &str) -> u32 {
     unescape(literal).map_or(0, |text| estimate_tokens(&text))
 }
 

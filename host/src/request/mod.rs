@@ -120,10 +120,11 @@ impl Request {
 
     /// A header that plugins may see, with repeats joined.
     pub fn header(&self, name: &str) -> Option<String> {
-        let name = HeaderName::try_from(name).ok().filter(|name| !is_credential(name))?;
-        let values = self.head.headers.get_all(name).iter();
+        let is_named =
+            |other: &HeaderName| other.as_str().eq_ignore_ascii_case(name) && !is_credential(other);
+        let values = self.head.headers.iter().filter(|(name, _)| is_named(name));
         values
-            .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
+            .map(|(_, value)| String::from_utf8_lossy(value.as_bytes()).into_owned())
             .reduce(|all, next| all + ", " + &next)
     }
 

@@ -146,7 +146,12 @@ fn texts(content: Node<'_>) -> impl Iterator<Item = Cow<'_, str>> {
 
 /// About four ASCII characters to a token, and two tokens for three characters of other scripts.
 pub fn estimate_tokens(text: &str) -> u32 {
-    let ascii = text.bytes().filter(u8::is_ascii).count();
-    let others = text.chars().count() - ascii;
+    let (ascii, others) = match text.is_ascii() {
+        true => (text.len(), 0),
+        false => {
+            let ascii = text.bytes().filter(u8::is_ascii).count();
+            (ascii, text.chars().count() - ascii)
+        }
+    };
     (ascii.div_ceil(4) + (others * 2).div_ceil(3)).try_into().unwrap_or(u32::MAX)
 }

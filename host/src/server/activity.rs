@@ -2,11 +2,12 @@
 
 use std::io::{IoSlice, Result};
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use http::Version;
 use hyper::body::{Body, Frame, SizeHint};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -22,37 +23,38 @@ struct State {
     last_active: Instant,
     /// Since when the socket has taken nothing.
     blocked_since: Option<Instant>,
-    /// Bodies whose last frame has not been taken. In HTTP/2 that happens on an open socket.
-    waiting_bodies: usize,
-    last_frame: Instant,
+    /// The streamed replies of an HTTP/2 connection, where one can stall on an open socket.
+    streams: Vec<Weak<Mutex<Option<Unread>>>>,
 }
 
 impl Default for Activity {
     fn default() -> Self {
-        let now = Instant::now();
-        Self(Mutex::new(State {
-            requests: 0,
-            last_active: now,
-            blocked_since: None,
-            waiting_bodies: 0,
-            last_frame: now,
-        }))
+        let (last_active, streams) = (Instant::now(), Vec::new());
+        Self(Mutex::new(State { requests: 0, last_active, blocked_since: None, streams }))
     }
 }
 
 impl Activity {
     pub fn begin_request(self: &Arc<Self>) -> InFlight {
         self.0.lock().requests += 1;
-        InFlight { activity: self.clone(), is_waiting: false }
+        InFlight(self.clone())
     }
 
-    /// How long until it is worth looking again; none if the connection has run out of time.
+    /// Gives up the streams that are `stalled`, and returns how long until it is worth looking
+    /// again; none if the whole connection has run out of time.
     pub fn time_left(&self, idle: Duration, stalled: Duration) -> Option<Duration> {
+        let streams: Vec<_> = self.0.lock().streams.iter().filter_map(Weak::upgrade).collect();
+        let mut soonest = idle.min(stalled);
+        for mut stream in streams.iter().map(|stream| stream.lock()) {
+            let Some(since) = stream.as_ref().and_then(|stream| stream.since) else { continue };
+            match stalled.checked_sub(since.elapsed()) {
+                Some(left) => soonest = soonest.min(left),
+                None => *stream = None,
+            }
+        }
         let state = self.0.lock();
-        let soonest = idle.min(stalled);
         let (limit, since) = match state.blocked_since {
             Some(since) => (stalled, since),
-            None if state.waiting_bodies > 0 => (stalled, state.last_frame.max(state.last_active)),
             None if state.requests == 0 => (idle, state.last_active),
             None => return Some(soonest),
         };
@@ -61,41 +63,47 @@ impl Activity {
 }
 
 /// A request, from its head until its reply has been handed over.
-pub struct InFlight {
-    activity: Arc<Activity>,
-    is_waiting: bool,
-}
+pub struct InFlight(Arc<Activity>);
 
 impl InFlight {
-    pub fn until_sent(self, body: pipeline::Body) -> Sending {
-        Sending { body, in_flight: self }
-    }
-
-    fn set_waiting(&mut self, is_waiting: bool) {
-        if is_waiting || self.is_waiting {
-            let mut state = self.activity.0.lock();
-            state.waiting_bodies =
-                state.waiting_bodies + usize::from(is_waiting) - usize::from(self.is_waiting);
-            self.is_waiting = is_waiting;
-            if is_waiting {
-                state.last_frame = Instant::now();
-            }
+    pub fn until_sent(self, body: pipeline::Body, version: Version) -> Sending {
+        if version != Version::HTTP_2 || body.size_hint().exact().is_some() {
+            return Sending::Plain { body, _in_flight: self };
         }
+        let activity = self.0.clone();
+        let stream = Arc::new(Mutex::new(Some(Unread { body, since: None, _in_flight: self })));
+        let streams = &mut activity.0.lock().streams;
+        if streams.len() == streams.capacity() {
+            streams.retain(|stream| stream.strong_count() > 0);
+        }
+        streams.push(Arc::downgrade(&stream));
+        Sending::Revocable(stream)
     }
 }
 
 impl Drop for InFlight {
     fn drop(&mut self) {
-        let mut state = self.activity.0.lock();
-        state.waiting_bodies -= usize::from(self.is_waiting);
+        let mut state = self.0.0.lock();
         state.requests -= 1;
         state.last_active = Instant::now();
     }
 }
 
-pub struct Sending {
+pub enum Sending {
+    Plain {
+        body: pipeline::Body,
+        _in_flight: InFlight,
+    },
+    /// Hyper does not poll a stream that the client has stopped reading, so only the connection's
+    /// check can end it.
+    Revocable(Arc<Mutex<Option<Unread>>>),
+}
+
+pub struct Unread {
     body: pipeline::Body,
-    in_flight: InFlight,
+    /// Since when its last frame has been waiting for the client.
+    since: Option<Instant>,
+    _in_flight: InFlight,
 }
 
 impl Body for Sending {
@@ -106,18 +114,28 @@ impl Body for Sending {
         mut self: Pin<&mut Self>,
         context: &mut Context,
     ) -> Poll<Option<std::result::Result<Frame<Bytes>, Self::Error>>> {
-        let frame = Pin::new(&mut self.body).poll_frame(context);
-        let is_waiting = matches!(frame, Poll::Ready(Some(_))) && !self.body.is_end_stream();
-        self.in_flight.set_waiting(is_waiting);
-        frame
+        match &mut *self {
+            Self::Plain { body, .. } => Pin::new(body).poll_frame(context),
+            Self::Revocable(stream) => match &mut *stream.lock() {
+                None => Poll::Ready(Some(Err("the client stopped reading".into()))),
+                Some(Unread { body, since, .. }) => {
+                    let frame = Pin::new(body).poll_frame(context);
+                    *since = frame.is_ready().then(Instant::now);
+                    frame
+                }
+            },
+        }
     }
 
     fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+        matches!(self, Self::Plain { body, .. } if body.is_end_stream())
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        match self {
+            Self::Plain { body, .. } => body.size_hint(),
+            Self::Revocable(_) => SizeHint::default(),
+        }
     }
 }
 

@@ -1,9 +1,11 @@
 //! One client's connection, in HTTP/1.1 or HTTP/2.
 
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use hyper::service::service_fn;
@@ -53,12 +55,13 @@ async fn serve_http(
             server.max_header_bytes,
         )
     };
-    let service = service_fn(|request| {
+    let service = service_fn(|request: http::Request<_>| {
+        let version = request.version();
         let (gateway, in_flight) = (shared.gateway.clone(), activity.begin_request());
         // Boxed so that a connection which is idle or streaming does not hold the space.
         Box::pin(async move {
             let response = pipeline::handle(gateway, peer, request).await;
-            Ok::<_, Infallible>(response.map(|body| in_flight.until_sent(body)))
+            Ok::<_, Infallible>(response.map(|body| in_flight.until_sent(body, version)))
         })
     });
     // The pipeline applies the exact limit on headers, with an error in the client's format.
@@ -71,20 +74,33 @@ async fn serve_http(
     // A token of its own, so that polling it takes no lock that other workers want.
     let mut draining = pin!(shared.draining.child_token().cancelled_owned());
     let mut check = pin!(sleep(idle.min(stalled)));
-    let mut is_draining = false;
-    loop {
-        tokio::select! {
-            biased;
-            _ = &mut connection => return,
-            () = &mut draining, if !is_draining => {
-                connection.as_mut().graceful_shutdown();
-                (is_draining, idle) = (true, FAREWELL);
-                check.set(sleep(FAREWELL));
+    let (mut is_draining, mut is_watching) = (false, false);
+    poll_fn(|context| {
+        loop {
+            if connection.as_mut().poll(context).is_ready() {
+                return Poll::Ready(());
             }
-            () = &mut check => match activity.time_left(idle, stalled) {
-                Some(left) => check.set(sleep(left)),
-                None => return,
-            },
+            // A stream wakes this task for each chunk. The other two have its waker by then, and
+            // their flags cost less to read than they do to poll.
+            let must_drain = !is_draining && shared.gateway.is_draining();
+            if std::mem::replace(&mut is_watching, true) && !must_drain && !check.is_elapsed() {
+                return Poll::Pending;
+            }
+            let left = match !is_draining && draining.as_mut().poll(context).is_ready() {
+                true => {
+                    connection.as_mut().graceful_shutdown();
+                    (is_draining, idle) = (true, FAREWELL);
+                    Some(FAREWELL)
+                }
+                false => {
+                    ready!(check.as_mut().poll(context));
+                    activity.time_left(idle, stalled)
+                }
+            };
+            let Some(left) = left else { return Poll::Ready(()) };
+            check.set(sleep(left));
+            is_watching = false;
         }
-    }
+    })
+    .await
 }

@@ -11,6 +11,10 @@ use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
 use super::{Shared, connection};
+use crate::memory;
+
+/// A worker that waits no more often in a second has only its timers to wake it.
+const MAX_IDLE_PARKS: u64 = 4;
 
 pub struct Worker {
     runtime: Handle,
@@ -28,7 +32,13 @@ impl Worker {
             // Setting a timer that is sooner than all others costs a system call. With this one
             // always due within a second, the timeouts of requests never are.
             runtime.block_on(async {
-                while tokio::time::timeout(Duration::from_secs(1), &mut stopped).await.is_err() {}
+                let (metrics, mut parks) = (Handle::current().metrics(), 0);
+                while tokio::time::timeout(Duration::from_secs(1), &mut stopped).await.is_err() {
+                    let earlier = std::mem::replace(&mut parks, metrics.worker_park_count(0));
+                    if parks - earlier <= MAX_IDLE_PARKS {
+                        memory::release_unused();
+                    }
+                }
             });
         })?;
         Ok(Self { runtime: handle, shared: Arc::new(shared), stop, thread })

@@ -1,14 +1,15 @@
 //! Names from the config, resolved at load so that a request can count by them without a lookup.
 
 use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
 
 use parking_lot::Mutex;
 
 /// Copying one touches no shared count, and keeping one keeps no snapshot alive.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy)]
 pub struct Name(&'static Entry);
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 struct Entry {
     index: usize,
     text: &'static str,
@@ -35,5 +36,19 @@ impl Name {
     /// Small, and the same for the life of the process.
     pub(super) fn index(self) -> usize {
         self.0.index
+    }
+}
+
+impl PartialEq for Name {
+    fn eq(&self, other: &Self) -> bool {
+        self.index() == other.index()
+    }
+}
+
+impl Eq for Name {}
+
+impl Hash for Name {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.index().hash(state);
     }
 }

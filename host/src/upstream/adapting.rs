@@ -9,7 +9,7 @@ use crate::api::Api;
 use crate::error::{Error, Kind, Result};
 use crate::plugin::Decoder;
 use crate::request::Request;
-use crate::wire::{Framer, splice, string_literals, unescape};
+use crate::wire::{Framer, decode, splice, string_literals, unescape};
 use crate::wit::adapting::{Edit, Frame, Framing, Relayed, Translation};
 use crate::wit::types::Event;
 
@@ -45,7 +45,7 @@ impl Model {
     }
 
     pub async fn decode_reply(&self, state: &str, body: &[u8]) -> Result<Vec<Event>> {
-        let text = String::from_utf8_lossy(body);
+        let text = decode(body);
         self.adapter.decode_reply(state, &self.conceal(text.trim_start_matches('\u{feff}'))).await
     }
 

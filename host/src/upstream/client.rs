@@ -17,9 +17,10 @@ use hyper::body::{Body, Incoming};
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use parking_lot::Mutex;
-use thread_local::ThreadLocal;
 
 use super::connect::{BoxError, Connector, Transport};
+use crate::deadline::Patience;
+use crate::workers::PerWorker;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 /// A kept connection that fails later than this had taken the request, which may be billed.
@@ -32,7 +33,7 @@ pub struct Client {
     connector: Connector,
     origin: Parts,
     host: HeaderValue,
-    pools: ThreadLocal<Mutex<Pool>>,
+    pools: PerWorker<Mutex<Pool>>,
 }
 
 /// The clients in use, by origin and proxy, so that models share connections and reloads keep them.
@@ -64,6 +65,7 @@ pub struct ReplyBody {
     body: Incoming,
     link: Option<Link>,
     client: Arc<Client>,
+    patience: Patience,
 }
 
 impl Clients {
@@ -76,7 +78,7 @@ impl Clients {
                 host: HeaderValue::from_str(authority).expect("an authority is a valid header"),
                 connector: Connector::new(origin.clone(), proxy),
                 origin: origin.into_parts(),
-                pools: ThreadLocal::new(),
+                pools: PerWorker::default(),
             });
             *known = Arc::downgrade(&client);
             client
@@ -128,7 +130,7 @@ impl Client {
     }
 
     fn check_out(&self) -> Option<Link> {
-        let mut pool = self.pools.get_or_default().lock();
+        let mut pool = self.pools.own().lock();
         pool.multiplexed.retain(|(sender, _)| !sender.is_closed());
         if let Some((sender, used)) =
             pool.multiplexed.iter_mut().find(|(sender, _)| Arc::strong_count(sender) <= MAX_STREAMS)
@@ -158,7 +160,7 @@ impl Client {
         let (sender, connection) = builder.handshake(transport).await?;
         tokio::spawn(connection);
         let sender = Arc::new(sender);
-        self.pools.get_or_default().lock().multiplexed.push((sender.clone(), Instant::now()));
+        self.pools.own().lock().multiplexed.push((sender.clone(), Instant::now()));
         Ok(Link::Http2(sender))
     }
 
@@ -189,7 +191,12 @@ impl Client {
                 .await?
             }
         };
-        Ok(response.map(|body| ReplyBody { body, link: Some(link), client: self.clone() }))
+        Ok(response.map(|body| ReplyBody {
+            body,
+            link: Some(link),
+            client: self.clone(),
+            patience: Patience::default(),
+        }))
     }
 
     fn name_origin(&self, request: &mut Request<Full<Bytes>>) {
@@ -240,12 +247,20 @@ impl ReplyBody {
                 Some(Err(_trailers)) => {}
                 None => {
                     if let Some(Link::Http1(link)) = self.link.take() {
-                        self.client.pools.get_or_default().lock().idle.push((link, Instant::now()));
+                        self.client.pools.own().lock().idle.push((link, Instant::now()));
                     }
                     return Poll::Ready(Ok(None));
                 }
             }
         }
+    }
+
+    /// None if the upstream is silent for longer than `limit`.
+    pub async fn chunk_within(&mut self, limit: Duration) -> Option<hyper::Result<Option<Bytes>>> {
+        let mut patience = std::mem::take(&mut self.patience);
+        let chunk = patience.within(limit, poll_fn(|context| self.poll_chunk(context))).await;
+        self.patience = patience;
+        chunk
     }
 
     pub async fn chunk(&mut self) -> hyper::Result<Option<Bytes>> {

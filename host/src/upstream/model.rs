@@ -1,6 +1,5 @@
 //! One `model_list` entry, ready to be called.
 
-use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -16,7 +15,7 @@ use crate::config::{
     self, Config, Endpoint, HIDDEN, Problem, SHORTEST_LIKELY_SECRET, Scrubber, Secret,
     did_you_mean, key_path,
 };
-use crate::deadline::within;
+use crate::deadline::Patience;
 use crate::error::{Error, Kind, Result};
 use crate::plugin::{Adapter, Issuer, Signatures, Target};
 use crate::telemetry::{ModelNames, Name};
@@ -75,6 +74,7 @@ impl Model {
         options.extend(config.options.clone());
         let target = |apis: Vec<String>| {
             Arc::new(Target {
+                id: Target::new_id(),
                 model: config.upstream_id().to_owned(),
                 path: endpoint.as_ref().map(|endpoint| endpoint.path.clone()).unwrap_or_default(),
                 options: serde_json::Value::from(options.clone()).to_string(),
@@ -191,11 +191,10 @@ impl Model {
         let headers = || upstream.all_headers(base, &own);
         let connect_timeout = Duration::from_millis(self.config.connect_timeout_ms);
         let sending = pin!(upstream.client.send(method, path, headers, body, connect_timeout));
-        let sent = within(self.timeout, sending).await.ok_or_else(|| self.silent())?;
+        let sent =
+            Patience::default().within(self.timeout, sending).await.ok_or_else(|| self.silent())?;
         sent.map_err(|error| match is_local_shortage(&*error) {
-            true => Error::new(Kind::Overloaded, "The gateway is overloaded. Try again shortly.")
-                .with_code("gateway_busy")
-                .with_cause("no descriptor or memory is left for a connection"),
+            true => Error::overloaded("no descriptor or memory is left for a connection"),
             false => broken("could not be reached", &*error),
         })
     }
@@ -213,7 +212,7 @@ impl Model {
 
     /// The next piece of a reply's body.
     pub async fn read(&self, body: &mut ReplyBody) -> Result<Option<Bytes>> {
-        let chunk = within(self.timeout, poll_fn(|context| body.poll_chunk(context))).await;
+        let chunk = body.chunk_within(self.timeout).await;
         chunk.ok_or_else(|| self.silent())?.map_err(|error| broken("broke off its reply", &error))
     }
 

@@ -37,10 +37,15 @@ pub struct Node<'a> {
 
 impl Document {
     pub fn parse(body: Bytes) -> Result<Self, Malformed> {
+        Self::parse_at_most(body, usize::MAX)
+    }
+
+    /// Reading a value takes tens of bytes, however few spell it, so their number bounds memory.
+    pub fn parse_at_most(body: Bytes, max_values: usize) -> Result<Self, Malformed> {
         let text = FastStr::from_bytes(body).map_err(|_| Malformed("is not UTF-8".to_owned()))?;
         let root = text.trim_start_matches('\u{feff}').trim_matches(WHITESPACE);
         let root = range_in(&text, root);
-        let found = children(&text, root.clone())?;
+        let found = children(&text, root.clone(), max_values)?;
         let lists = found.lists.into_iter().map(|(start, elements)| (start, elements.into()));
         Ok(Self { text, root, top: found.children.into(), nested: Mutex::new(lists.collect()) })
     }
@@ -54,6 +59,11 @@ impl Document {
         self.member(&self.top, key)
     }
 
+    /// The names of the root's members.
+    pub fn names(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        self.top.iter().filter_map(|child| self.name(child))
+    }
+
     /// The value at an RFC 6901 pointer, in which a negative index counts from the end.
     pub fn pointer(&self, pointer: &str) -> Option<Node<'_>> {
         steps(pointer)?.try_fold(self.root(), |node, step| match node.is_array() {
@@ -64,8 +74,19 @@ impl Document {
 
     /// If the root repeats a member, its text with only the last of each.
     pub fn without_repeats(&self) -> Option<String> {
-        let name = |child: &Child| unescape(&self.text[child.key.clone()]);
-        let named = self.top.iter().rev().filter_map(|child| Some((name(child)?, child)));
+        // Few requests have two names of one length that also end alike.
+        let mut seen = [0_u32; 32];
+        let is_new = |child: &Child| {
+            let Some(last) = child.is_plain.then(|| self.text.as_bytes()[child.key.end - 2]) else {
+                return false;
+            };
+            let (endings, ending) = (&mut seen[child.key.len() % 32], 1 << (last % 32));
+            std::mem::replace(endings, *endings | ending) & ending == 0
+        };
+        if self.top.iter().all(is_new) {
+            return None;
+        }
+        let named = self.top.iter().rev().filter_map(|child| Some((self.name(child)?, child)));
         let mut kept: SmallVec<[_; 16]> = named.collect();
         let count = kept.len();
         kept.sort_by(|(a, _), (b, _)| a.cmp(b));
@@ -80,13 +101,22 @@ impl Document {
 
     /// Of repeated members the last counts, as in most JSON parsers.
     fn member(&self, members: &[Child], key: &str) -> Option<Node<'_>> {
-        let named = |child: &&Child| match &self.text[child.key.clone()] {
+        let named = |child: &&Child| match child.key.len() {
+            length if child.is_plain => {
+                length == key.len() + 2 && self.name(child).as_deref() == Some(key)
+            }
             // Escapes only make a name's spelling longer.
-            spelt if spelt.len() < key.len() + 2 => false,
-            spelt if spelt.bytes().all(|byte| byte != b'\\') => spelt[1..spelt.len() - 1] == *key,
-            spelt => unescape(spelt).is_some_and(|name| name == key),
+            length => length >= key.len() + 2 && self.name(child).as_deref() == Some(key),
         };
         members.iter().rev().find(named).map(|child| self.node(child))
+    }
+
+    #[inline]
+    fn name(&self, child: &Child) -> Option<Cow<'_, str>> {
+        match child.is_plain {
+            true => Some(self.text[child.key.start + 1..child.key.end - 1].into()),
+            false => unescape(&self.text[child.key.clone()]),
+        }
     }
 
     fn node(&self, child: &Child) -> Node<'_> {
@@ -125,7 +155,10 @@ impl<'a> Node<'a> {
     }
 
     pub fn get(self, key: &str) -> Option<Self> {
-        self.document.member(&self.children()?, key)
+        match std::ptr::eq(self.raw, self.document.root().raw) {
+            true => self.document.get(key),
+            false => self.document.member(&self.children()?, key),
+        }
     }
 
     /// A negative index counts from the end.
@@ -166,7 +199,7 @@ impl<'a> Node<'a> {
         if let Some(known) = nested.get(&range.start) {
             return Some(known.clone());
         }
-        let found: Arc<[Child]> = children(text, range.clone()).ok()?.children.into();
+        let found: Arc<[Child]> = children(text, range.clone(), usize::MAX).ok()?.children.into();
         nested.insert(range.start, found.clone());
         Some(found)
     }

@@ -111,7 +111,8 @@ impl Framer {
     }
 }
 
-fn decode(bytes: &[u8]) -> Cow<'_, str> {
+/// Bytes that are not UTF-8 become U+FFFD.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     simdutf8::basic::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 

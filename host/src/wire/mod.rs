@@ -3,7 +3,10 @@
 #[cfg(test)]
 mod agreement;
 mod document;
+#[path = "../../sdk/src/json/escapes.rs"]
+mod escapes;
 mod framing;
+mod literal;
 #[cfg(test)]
 mod properties;
 #[path = "../../sdk/src/json/quotes.rs"]
@@ -15,7 +18,8 @@ mod splice;
 mod strings;
 
 pub use document::{Document, Malformed, Node};
-pub use framing::{Frame, Framer, write_event};
+pub use framing::{Frame, Framer, decode, write_event};
+pub use literal::checked_string_end;
 pub use raw::RawValue;
 pub use splice::splice;
 pub use strings::{string_literals, unescape};

@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use sonic_simd::{Mask, Simd, u8x64};
-
-use super::Malformed;
-use super::quotes::{Block, string_end};
+use super::quotes::word_end;
+use super::{Malformed, checked_string_end};
 
 const MAX_DEPTH: usize = 256;
+const USUAL_CHILDREN: usize = 12;
 /// Nearly every request has its list of messages read, so the pass notes what is in the lists
 /// one level down, until it has this many elements.
 const MAX_NOTED_ELEMENTS: usize = 4096;
@@ -16,6 +15,8 @@ const MAX_NOTED_ELEMENTS: usize = 4096;
 pub struct Child {
     /// The quoted key; empty for an element of an array.
     pub key: Range<usize>,
+    /// The key is known to have no escape.
+    pub is_plain: bool,
     pub value: Range<usize>,
 }
 
@@ -24,6 +25,7 @@ struct Scanner<'a> {
     position: usize,
     found: Found,
     elements_noted: usize,
+    values_left: usize,
 }
 
 #[derive(Default)]
@@ -34,12 +36,13 @@ pub struct Found {
 }
 
 /// Checks that `range` holds one array or object and nothing else, and returns its children.
-pub fn children(text: &str, range: Range<usize>) -> Result<Found, Malformed> {
+pub fn children(text: &str, range: Range<usize>, max_values: usize) -> Result<Found, Malformed> {
     let mut scanner = Scanner {
         json: &text.as_bytes()[..range.end],
         position: range.start,
         found: Found::default(),
         elements_noted: 0,
+        values_left: max_values,
     };
     if !matches!(scanner.peek(), Some(b'[' | b'{')) {
         return Err(Malformed("is not a JSON object".to_owned()));
@@ -48,6 +51,7 @@ pub fn children(text: &str, range: Range<usize>) -> Result<Found, Malformed> {
         Ok(()) if scanner.peek().is_none() => return Ok(scanner.found),
         Ok(()) => "has more text after its JSON".to_owned(),
         Err(Stop::TooDeep) => format!("nests deeper than {MAX_DEPTH} levels"),
+        Err(Stop::TooMany) => format!("has more than {max_values} JSON values"),
         Err(Stop::Expected(what)) => format!("is not valid JSON: expected {what}"),
     };
     Err(Malformed(format!("{problem}, at byte {}", scanner.position)))
@@ -55,6 +59,7 @@ pub fn children(text: &str, range: Range<usize>) -> Result<Found, Malformed> {
 
 enum Stop {
     TooDeep,
+    TooMany,
     Expected(&'static str),
 }
 
@@ -82,7 +87,7 @@ impl Scanner<'_> {
             return Err(Stop::TooDeep);
         }
         let (opening, is_object) = (self.position, self.json[self.position] == b'{');
-        let mut children = Vec::new();
+        let mut children = if depth == 1 { Vec::with_capacity(USUAL_CHILDREN) } else { Vec::new() };
         let (closing, expected) =
             if is_object { (b'}', "`,` or `}`") } else { (b']', "`,` or `]`") };
         self.position += 1;
@@ -90,7 +95,8 @@ impl Scanner<'_> {
             return Ok(());
         }
         loop {
-            let key = if is_object { self.key()? } else { 0..0 };
+            self.values_left = self.values_left.checked_sub(1).ok_or(Stop::TooMany)?;
+            let (key, is_plain) = if is_object { self.key()? } else { (0..0, false) };
             let (first, start) = (self.peek(), self.position);
             match first {
                 Some(b'"') => self.string()?,
@@ -103,7 +109,7 @@ impl Scanner<'_> {
             let is_noted = depth == 2 && !is_object && self.elements_noted < MAX_NOTED_ELEMENTS;
             self.elements_noted += usize::from(is_noted);
             if depth == 1 || is_noted {
-                children.push(Child { key, value: start..self.position });
+                children.push(Child { key, is_plain, value: start..self.position });
             }
             if !self.take(b',') {
                 if depth == 1 {
@@ -116,41 +122,29 @@ impl Scanner<'_> {
         }
     }
 
-    fn key(&mut self) -> Result<Range<usize>, Stop> {
+    #[inline(always)]
+    fn key(&mut self) -> Result<(Range<usize>, bool), Stop> {
         if self.peek() != Some(b'"') {
             return Err(Stop::Expected("a key in double quotes"));
         }
         let start = self.position;
-        self.string()?;
-        let key = start..self.position;
+        let word = word_end(self.json, start);
+        match word {
+            Some(end) => self.position = end,
+            None => self.string()?,
+        }
+        let key = (start..self.position, word.is_some());
         self.take(b':').then_some(key).ok_or(Stop::Expected("`:`"))
     }
 
+    #[inline(always)]
     fn string(&mut self) -> Result<(), Stop> {
-        let end = string_end(self.json, self.position, |block| is_well_spelt(self.json, block));
+        let end = checked_string_end(self.json, self.position);
         self.position = end.ok_or(Stop::Expected(
             "a closed string with valid escapes and no control characters",
         ))?;
         Ok(())
     }
-}
-
-#[inline(always)]
-fn is_well_spelt(json: &[u8], block: &Block) -> bool {
-    let mut others = block.escaped;
-    if others != 0 {
-        others &= !(block.equal_to(b'n') | block.equal_to(b'"') | block.equal_to(b'\\'));
-    }
-    while others != 0 {
-        match json.get(block.start + others.trailing_zeros() as usize..) {
-            Some([b't' | b'r' | b'/' | b'b' | b'f', ..]) => {}
-            Some([b'u', a, b, c, d, ..]) if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) => {
-            }
-            _ => return false,
-        }
-        others &= others - 1;
-    }
-    block.bytes.le(&u8x64::splat(0x1f)).bitmask() & block.inside == 0
 }
 
 /// The length of the number, `true`, `false` or `null` that `json` starts with.

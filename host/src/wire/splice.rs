@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use serde::de::IgnoredAny;
 
 use super::document::{index, steps};
-use super::{Document, Node, unescape};
+use super::escapes::{SLACK, push_quoted};
+use super::{Document, Node, checked_string_end, unescape};
 
 /// Deeper than any document, so that a long pointer cannot exhaust the stack.
 const MAX_STEPS: usize = 257;
@@ -26,9 +27,9 @@ pub fn splice<'a>(
     edits: impl IntoIterator<Item = (&'a str, Option<&'a str>)>,
 ) -> Result<String, String> {
     let mut changes = Changes::new();
-    let mut size = document.root().raw().len();
+    let mut size = document.root().raw().len() + SLACK;
     for (pointer, value) in edits {
-        if value.is_some_and(|value| serde_json::from_str::<IgnoredAny>(value).is_err()) {
+        if value.is_some_and(|value| !is_json(value)) {
             return Err(format!("the value for `{pointer}` is not JSON"));
         }
         size += pointer.len() + value.map_or(0, str::len) + r#","":"#.len();
@@ -38,6 +39,12 @@ pub fn splice<'a>(
     let mut out = String::with_capacity(size);
     write(document.root(), &changes, &mut out)?;
     Ok(out)
+}
+
+fn is_json(text: &str) -> bool {
+    let is_string =
+        text.starts_with('"') && checked_string_end(text.as_bytes(), 0) == Some(text.len());
+    is_string || serde_json::from_str::<IgnoredAny>(text).is_ok()
 }
 
 fn add<'a>(mut changes: &mut Changes<'a>, pointer: &'a str, value: Option<&'a str>) -> Option<()> {
@@ -98,7 +105,9 @@ fn write(container: Node, changes: &Changes, out: &mut String) -> Result<(), Str
             _ if exists => {}
             Change::Replace(None) if container.is_object() => {}
             Change::Replace(Some(new)) if container.is_object() => {
-                begin_child(out, &serde_json::Value::from(&**step).to_string());
+                begin_child(out, "");
+                push_quoted(out, step);
+                out.push(':');
                 out.push_str(new);
             }
             _ => return Err(format!("a pointer leads through `{step}`, which is not there")),

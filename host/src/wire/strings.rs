@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use serde::Deserialize;
-
+use super::escapes;
 use super::quotes::string_end;
 
 /// Where each string is, keys too, with its quotes.
@@ -12,20 +11,14 @@ pub fn string_literals(json: &str) -> impl Iterator<Item = Range<usize>> {
     let (bytes, mut position) = (json.as_bytes(), 0);
     std::iter::from_fn(move || {
         let start = position + memchr::memchr(b'"', &bytes[position..])?;
-        position = string_end(bytes, start, |_| true)?;
+        position = string_end(bytes, start)?;
         Some(start..position)
     })
 }
 
 /// The characters of a string literal. Half of a surrogate pair becomes U+FFFD.
 pub fn unescape(literal: &str) -> Option<Cow<'_, str>> {
-    let inner = literal.strip_prefix('"')?.strip_suffix('"')?;
-    if memchr::memchr(b'\\', inner.as_bytes()).is_none() {
-        return Some(Cow::Borrowed(inner));
-    }
-    String::deserialize(&mut sonic_rs::Deserializer::from_str(literal).utf8_lossy())
-        .ok()
-        .map(Cow::Owned)
+    escapes::unescape(literal.strip_prefix('"')?.strip_suffix('"')?)
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ pub use losses::Losses;
 pub use tools::{ClientTool, ClientTools, Grammar, ToolForm};
 pub use tools::{free_text_function, unwrap_free_text, wrap_free_text};
 
+pub use crate::json::push_quoted;
 use crate::json::{Json, RawValue, Text};
 use crate::pivot::{Content, Part, ToolUse};
 
@@ -37,17 +38,6 @@ pub fn arguments_object(arguments: &str) -> Json<'static> {
     ToolUse { id, name, arguments: Text::new(arguments), cache_control: None }.arguments_object()
 }
 
-/// Appends `text` as a JSON string. Most deltas need no escapes, and then nothing is allocated.
-pub fn push_quoted(out: &mut String, text: &str) {
-    if text.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
-        out.push_str(&serde_json::to_string(text).expect("a string always serialises"));
-    } else {
-        out.push('"');
-        out.push_str(text);
-        out.push('"');
-    }
-}
-
 /// Appends a server-sent event whose data is an object with the event's name as its `type`,
 /// followed by the members of `members`.
 pub fn push_typed_event<'a>(out: &mut String, name: &'a str, mut members: Json<'a>) {
@@ -56,6 +46,10 @@ pub fn push_typed_event<'a>(out: &mut String, name: &'a str, mut members: Json<'
     }
     out.extend(["event: ", name, "\ndata: "]);
     // Embedded raw JSON may have line breaks as white space, and one would end the data.
-    out.extend(members.write().split('\n').flat_map(|line| line.split('\r')));
+    let json = members.write();
+    match json.bytes().fold(false, |found, byte| found | (byte < b' ')) {
+        true => out.extend(json.split(['\n', '\r'])),
+        false => out.push_str(&json),
+    }
     out.push_str("\n\n");
 }

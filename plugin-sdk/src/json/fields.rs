@@ -3,9 +3,7 @@ use std::marker::PhantomData;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 
-use super::RawValue;
-
-use super::{from_client, without_position};
+use super::{RawValue, from_client, without_position};
 use crate::Failure;
 
 /// The members of a request that nobody has taken yet, so that none is lost unnoticed.
@@ -35,7 +33,9 @@ impl<'a> Fields<'a> {
 
     /// Removes a member. Of repeated ones the last counts, as in most JSON parsers.
     pub fn take_raw(&mut self, name: &str) -> Option<&'a RawValue> {
-        self.0.extract_if(.., |(key, _)| key == name).last().map(|(_, value)| value)
+        let last = self.0.iter().rfind(|(key, _)| key == name)?.1;
+        self.0.retain(|(key, _)| key != name);
+        Some(last)
     }
 
     /// Moves members unread into the object `to`. Each pair is a name here and its name there.

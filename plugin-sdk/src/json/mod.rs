@@ -1,5 +1,6 @@
 //! Reading and writing JSON so that large strings pass through as slices, never decoded.
 
+mod escapes;
 mod fields;
 mod progress;
 #[doc(hidden)]
@@ -11,6 +12,7 @@ mod tree;
 
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error};
 
+pub use escapes::push_quoted;
 pub use fields::Fields;
 pub(crate) use progress::Progress;
 pub use raw::RawValue;

@@ -1,42 +1,109 @@
 //! Finding where a JSON string ends, a block at a time. Source code in a prompt has an escape
 //! every few bytes, and general parsers branch on each. The host compiles this file too.
 
-use sonic_simd::{Mask, Simd, u8x64};
+use sonic_simd::{Mask, Simd, u8x16, u8x64};
 
-const WIDTH: usize = 64;
+pub const WIDTH: usize = 64;
 
-/// Some bytes of a string. In each mask, bit `n` stands for the byte at `start + n`.
-pub struct Block {
+/// A block's bytes, in vector registers. In each mask, bit `n` stands for byte `n`.
+pub trait Lanes: Copy {
+    fn load(bytes: &[u8; WIDTH]) -> Self;
+    fn equal_to(self, byte: u8) -> u64;
+    fn at_most(self, byte: u8) -> u64;
+}
+
+/// The registers that every CPU of the target has.
+#[derive(Clone, Copy)]
+pub struct Portable([u8; WIDTH]);
+
+impl Portable {
+    #[inline(always)]
+    fn vector(self) -> u8x64 {
+        // SAFETY: it reads `WIDTH` bytes, at any alignment.
+        unsafe { u8x64::from_slice_unaligned_unchecked(&self.0) }
+    }
+}
+
+impl Lanes for Portable {
+    #[inline(always)]
+    fn load(bytes: &[u8; WIDTH]) -> Self {
+        Self(*bytes)
+    }
+
+    #[inline(always)]
+    fn equal_to(self, byte: u8) -> u64 {
+        self.vector().eq(&u8x64::splat(byte)).bitmask()
+    }
+
+    #[inline(always)]
+    fn at_most(self, byte: u8) -> u64 {
+        self.vector().le(&u8x64::splat(byte)).bitmask()
+    }
+}
+
+/// Some bytes of JSON text, from `start` on.
+pub struct Block<L = Portable> {
     pub start: usize,
-    pub bytes: u8x64,
-    /// The bytes before the closing quote.
+    pub bytes: L,
+    /// The bytes before the string's closing quote.
     pub inside: u64,
     /// Those of them that follow an escaping backslash.
     pub escaped: u64,
 }
 
-impl Block {
+impl<L: Lanes> Block<L> {
+    /// `carry` says whether the block's first byte is escaped, and then whether the next one's is.
     #[inline(always)]
-    pub fn equal_to(&self, byte: u8) -> u64 {
-        self.bytes.eq(&u8x64::splat(byte)).bitmask()
+    pub fn read(json: &[u8], start: usize, carry: &mut bool) -> Option<Self> {
+        let (rest, tail) = (json.get(start..)?, &mut None);
+        let bytes = L::load(rest.first_chunk().unwrap_or_else(|| tail.insert(padded(rest))));
+        let (escaped, next_is_escaped) = escaped(bytes.equal_to(b'\\'), *carry);
+        *carry = next_is_escaped;
+        Some(Self { start, bytes, inside: u64::MAX, escaped })
+    }
+
+    /// The quotes that open or close a string.
+    #[inline(always)]
+    pub fn quotes(&self) -> u64 {
+        self.bytes.equal_to(b'"') & !self.escaped
     }
 }
 
-/// The position after the string that opens at `quote`; none if it never closes, or if `accept`
-/// refuses one of its blocks.
+/// How many of the first bytes can stand for themselves in a string. The others are special.
 #[inline(always)]
-pub fn string_end(
+pub fn plain_length(bytes: &[u8; 16]) -> usize {
+    // SAFETY: it reads 16 bytes, at any alignment.
+    let bytes = unsafe { u8x16::from_slice_unaligned_unchecked(bytes) };
+    let [quote, backslash] = [b'"', b'\\'].map(|byte| bytes.eq(&u8x16::splat(byte)));
+    (quote | backslash | bytes.le(&u8x16::splat(0x1f))).bitmask().trailing_zeros() as usize
+}
+
+/// The position after the string that opens at `quote`, if it is short and has no escape, as
+/// nearly every key.
+#[inline(always)]
+pub fn word_end(json: &[u8], quote: usize) -> Option<usize> {
+    let bytes = json.get(quote + 1..)?.first_chunk()?;
+    let length = plain_length(bytes);
+    (*bytes.get(length)? == b'"').then_some(quote + length + 2)
+}
+
+/// The position after the string that opens at `quote`; none if it never closes.
+#[inline(always)]
+pub fn string_end(json: &[u8], quote: usize) -> Option<usize> {
+    word_end(json, quote).or_else(|| string_end_if::<Portable>(json, quote, |_| true))
+}
+
+/// As [`string_end`], but also none if `accept` refuses one of its blocks.
+#[inline(always)]
+pub fn string_end_if<L: Lanes>(
     json: &[u8],
     quote: usize,
-    mut accept: impl FnMut(&Block) -> bool,
+    mut accept: impl FnMut(&Block<L>) -> bool,
 ) -> Option<usize> {
     let (mut start, mut carry) = (quote + 1, false);
     loop {
-        let rest = json.get(start..)?;
-        let bytes = rest.first_chunk().map_or_else(|| load(&padded(rest)), load);
-        let mut block = Block { start, bytes, inside: u64::MAX, escaped: 0 };
-        (block.escaped, carry) = escaped(block.equal_to(b'\\'), carry);
-        let closing = block.equal_to(b'"') & !block.escaped;
+        let mut block = Block::read(json, start, &mut carry)?;
+        let closing = block.quotes();
         block.inside = closing.wrapping_sub(1) & !closing;
         block.escaped &= block.inside;
         if !accept(&block) {
@@ -47,12 +114,6 @@ pub fn string_end(
         }
         start += WIDTH;
     }
-}
-
-#[inline(always)]
-fn load(bytes: &[u8; WIDTH]) -> u8x64 {
-    // SAFETY: it reads `WIDTH` bytes, at any alignment.
-    unsafe { u8x64::from_slice_unaligned_unchecked(bytes) }
 }
 
 #[cold]
@@ -85,8 +146,8 @@ mod tests {
             for run in 0..135 {
                 let json = format!("\"{}{}\"x\"", "a".repeat(offset), "\\".repeat(run));
                 let end = if run % 2 == 0 { json.len() - 2 } else { json.len() };
-                assert_eq!(string_end(json.as_bytes(), 0, |_| true), Some(end), "{json}");
-                assert_eq!(string_end(&json.as_bytes()[..end - 1], 0, |_| true), None, "{json}");
+                assert_eq!(string_end(json.as_bytes(), 0), Some(end), "{json}");
+                assert_eq!(string_end(&json.as_bytes()[..end - 1], 0), None, "{json}");
             }
         }
     }

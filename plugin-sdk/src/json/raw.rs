@@ -77,6 +77,11 @@ impl<'de> Visitor<'de> for Slice {
         formatter.write_str("a slice of JSON text")
     }
 
+    /// The SDK's reader hands the slice over directly.
+    fn visit_borrowed_str<E>(self, json: &'de str) -> Result<Self::Value, E> {
+        Ok(RawValue::trusted(json))
+    }
+
     fn visit_map<A: MapAccess<'de>>(self, mut raw: A) -> Result<Self::Value, A::Error> {
         let entry = raw.next_entry::<IgnoredAny, &str>()?;
         entry

@@ -1,9 +1,11 @@
 use std::borrow::Cow;
 use std::fmt;
+use std::marker::PhantomData;
 
 use serde::de::{Deserialize, Deserializer, Error, Visitor};
 
 use super::RawValue;
+use super::escapes::{push_quoted, unescape};
 
 /// A JSON string, kept as it was spelt until someone needs its characters.
 #[derive(Debug, Clone)]
@@ -11,7 +13,8 @@ pub struct Text<'a>(pub(super) Cow<'a, RawValue>);
 
 impl<'a> Text<'a> {
     pub fn new(text: &str) -> Self {
-        let quoted = serde_json::to_string(text).expect("a string always serialises");
+        let mut quoted = String::new();
+        push_quoted(&mut quoted, text);
         Self(Cow::Owned(RawValue::trusted_string(quoted)))
     }
 
@@ -22,11 +25,7 @@ impl<'a> Text<'a> {
 
     /// The characters. Half of a surrogate pair, which JavaScript clients can send, becomes U+FFFD.
     pub fn decode(&self) -> Cow<'_, str> {
-        if !self.escaped().contains('\\') {
-            return Cow::Borrowed(self.escaped());
-        }
-        let mut parser = serde_json::Deserializer::from_str(self.0.get());
-        Cow::Owned(parser.deserialize_bytes(Lossy).expect("checked when it was read"))
+        unescape(self.escaped()).expect("checked when it was read")
     }
 
     pub fn is_empty(&self) -> bool {
@@ -41,12 +40,18 @@ impl<'a> Text<'a> {
 
     /// The pieces with `separator` between them. A single piece is not copied.
     pub fn join(pieces: impl IntoIterator<Item = Self>, separator: &str) -> Self {
-        let mut pieces: Vec<Self> = pieces.into_iter().collect();
-        if pieces.len() == 1 {
-            return pieces.remove(0);
-        }
-        let escaped: Vec<&str> = pieces.iter().map(Self::escaped).collect();
-        let joined = format!("\"{}\"", escaped.join(Self::new(separator).escaped()));
+        let mut pieces = pieces.into_iter();
+        let (first, second) = match (pieces.next(), pieces.next()) {
+            (None, _) => return Self(Cow::Borrowed(RawValue::trusted(r#""""#))),
+            (Some(only), None) => return only,
+            (Some(first), Some(second)) => (first, second),
+        };
+        let (rest, separator): (Vec<Self>, _) =
+            ([second].into_iter().chain(pieces).collect(), Self::new(separator));
+        let mut parts = vec!["\"", first.escaped()];
+        parts.extend(rest.iter().flat_map(|piece| [separator.escaped(), piece.escaped()]));
+        parts.push("\"");
+        let joined = parts.concat();
         Self(Cow::Owned(RawValue::trusted_string(joined)))
     }
 
@@ -72,29 +77,36 @@ pub enum TextOr<'a, T> {
     Other(T),
 }
 
+/// Under this name the SDK's reader says which of the two comes next, so it is read only once.
+pub(super) const TEXT_OR: &str = "$agentrouter::TextOr";
+
 impl<'de: 'a, 'a, T: Deserialize<'de>> Deserialize<'de> for TextOr<'a, T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let raw = <&RawValue>::deserialize(deserializer)?;
-        if raw.get().starts_with('"') {
-            return Ok(Self::Text(Text(Cow::Borrowed(raw))));
-        }
-        super::read(raw.get())
-            .map(Self::Other)
-            .map_err(|error| D::Error::custom(super::without_position(&error)))
+        deserializer.deserialize_newtype_struct(TEXT_OR, Either(PhantomData))
     }
 }
 
-struct Lossy;
+struct Either<T>(PhantomData<T>);
 
-impl Visitor<'_> for Lossy {
-    type Value = String;
+impl<'de, T: Deserialize<'de>> Visitor<'de> for Either<T> {
+    type Value = TextOr<'de, T>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a string")
+        formatter.write_str("a slice of JSON text")
     }
 
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-        Ok(String::from_utf8_lossy(bytes).into_owned())
+    fn visit_borrowed_str<E>(self, quoted: &'de str) -> Result<Self::Value, E> {
+        Ok(TextOr::Text(Text(Cow::Borrowed(RawValue::trusted(quoted)))))
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, other: D) -> Result<Self::Value, D::Error> {
+        T::deserialize(other).map(TextOr::Other)
+    }
+
+    /// Any other parser comes here.
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, json: D) -> Result<Self::Value, D::Error> {
+        super::read(<&RawValue>::deserialize(json)?.get())
+            .map_err(|error| D::Error::custom(super::without_position(&error)))
     }
 }
 
@@ -116,7 +128,7 @@ mod tests {
     #[test]
     fn half_a_surrogate_pair_is_replaced() {
         let half = text(r#""a\ud83d""#);
-        assert!(half.decode().starts_with("a\u{fffd}"));
+        assert_eq!(half.decode(), "a\u{fffd}");
     }
 
     #[test]

@@ -1,9 +1,7 @@
 use std::borrow::Cow;
 
-use super::RawValue;
-
-use super::{Count, Text};
-use crate::client::push_quoted;
+use super::escapes::{SLACK, push_quoted};
+use super::{Count, RawValue, Text};
 
 /// JSON to be written, holding slices of the JSON that was read. Build it with [`object!`](crate::object).
 ///
@@ -32,11 +30,26 @@ pub enum Json<'a> {
 #[macro_export]
 macro_rules! object {
     ($($key:literal : $value:expr),* $(,)?) => {
-        $crate::json::Json::Object(vec![$(($key.into(), $crate::json::Json::from($value))),*])
+        $crate::json::Json::object([$(($key, $crate::json::Json::from($value))),*])
     };
 }
 
 impl<'a> Json<'a> {
+    /// What [`object!`](crate::object) calls.
+    #[doc(hidden)]
+    pub fn object<const N: usize>(members: [(&'a str, Self); N]) -> Self {
+        #[inline(never)]
+        fn gather<'a>(members: &mut [(&'a str, Json<'a>)]) -> Json<'a> {
+            let mut present = Vec::with_capacity(members.len());
+            for (key, value) in members.iter_mut().filter(|(_, value)| !value.is_absent()) {
+                present.push((Cow::Borrowed(*key), std::mem::take(value)));
+            }
+            Json::Object(present)
+        }
+        // All are absent afterwards, and there is nothing to drop.
+        gather(&mut *std::mem::ManuallyDrop::new(members))
+    }
+
     /// Adds a member to an object.
     pub fn insert(&mut self, key: impl Into<Cow<'a, str>>, value: impl Into<Json<'a>>) {
         let Self::Object(members) = self else { panic!("only an object has members") };
@@ -59,17 +72,21 @@ impl<'a> Json<'a> {
 
     /// The JSON text.
     pub fn write(&self) -> String {
-        let mut text = String::with_capacity(self.rough_length());
+        let mut text = String::with_capacity(self.rough_length() + 2 * SLACK);
         self.append_to(&mut text);
         text
     }
 
     fn append_to(&self, out: &mut String) {
-        let separate = |out: &mut String, position| out.extend((position > 0).then_some(','));
+        let separate = |out: &mut String, position| {
+            if position > 0 {
+                out.push(',');
+            }
+        };
         match self {
             Self::Absent | Self::Null => out.push_str("null"),
             Self::Bool(value) => out.push_str(if *value { "true" } else { "false" }),
-            Self::Integer(value) => out.push_str(&value.to_string()),
+            Self::Integer(value) => out.push_str(itoa::Buffer::new().format(*value)),
             Self::Float(value) => out.push_str(&serde_json::Value::from(*value).to_string()),
             Self::String(text) => push_quoted(out, text),
             Self::Raw(json) => out.push_str(json.get()),

@@ -121,9 +121,9 @@ impl Writer {
     }
 
     /// The id, name and arguments. Local servers parse the arguments, and fail on broken ones.
-    pub(super) fn call(&mut self, call: &ToolUse) -> (String, String, String) {
+    pub(super) fn call<'a>(&mut self, call: &ToolUse<'a>) -> (String, String, Text<'a>) {
         let name = self.names.fit(&call.name, MAX_NAME_LENGTH);
-        (call_id(&call.id), name, call.arguments_object().write())
+        (call_id(&call.id), name, call.arguments_string())
     }
 
     pub(super) fn drop_hint(&mut self, name: &str) {

@@ -1,6 +1,7 @@
 use std::borrow::Cow;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::required;
 use crate::json::{Json, RawValue, Text, TextOr, nullable};
@@ -145,7 +146,16 @@ impl<'a> Source<'a> {
     }
 }
 
-impl ToolUse<'_> {
+impl<'a> ToolUse<'a> {
+    /// The text of [`arguments_object`](Self::arguments_object), for a provider that takes a string.
+    pub fn arguments_string(&self) -> Text<'a> {
+        let text = self.arguments.decode();
+        match text.starts_with('{') && serde_json::from_str::<IgnoredAny>(&text).is_ok() {
+            true => self.arguments.clone(),
+            false => Text::new(&self.arguments_object().write()),
+        }
+    }
+
     /// The arguments for a provider that takes an object. What a model wrote that is not one is
     /// kept as `{"arguments": text}`, so that one bad call does not end the conversation.
     pub fn arguments_object(&self) -> Json<'static> {

@@ -86,11 +86,8 @@ macro_rules! adapter {
 mod glue {
     use super::*;
     use crate::bindings::adapting::{self, Operation, Translated};
+    use crate::bindings::host;
     use crate::worlds::{Exported, kept};
-
-    fn configured<T: Adapter>(target: &Target) -> T {
-        crate::json::options(&target.options()).expect("`describe` accepted these options")
-    }
 
     fn collect(decode: impl FnOnce(&mut Vec<Event>) -> Result<(), Failure>) -> Vec<Event> {
         let mut events = Vec::new();
@@ -101,30 +98,33 @@ mod glue {
     }
 
     impl<T: Adapter> adapting::Guest for Exported<T> {
-        fn describe(target: &Target) -> Result<Description, String> {
-            crate::json::options::<T>(&target.options())?.describe(target)
+        fn describe(target: &host::Target) -> Result<Description, String> {
+            let adapter: T = crate::json::options(&target.options())?;
+            Target::with(target, |target| adapter.describe(target))
         }
 
-        fn relay(target: &Target, request: &Request) -> Result<Option<Relayed>, Failure> {
-            configured::<T>(target).relay(target, request)
+        fn relay(target: &host::Target, request: &Request) -> Result<Option<Relayed>, Failure> {
+            Target::with(target, |target| target.adapter::<T>().relay(target, request))
         }
 
         fn translate(
-            target: &Target,
+            target: &host::Target,
             request: &Request,
             operation: Operation,
             pivot: String,
         ) -> Result<adapting::Translation, Failure> {
-            let adapter = configured::<T>(target);
-            let translation = match operation {
-                Operation::Chat => adapter.chat(target, request, ChatRequest::parse(&pivot)?),
-                Operation::Completion => {
-                    adapter.completion(target, request, CompletionRequest::parse(&pivot)?)
+            let translation = Target::with(target, |target| {
+                let adapter = target.adapter::<T>();
+                match operation {
+                    Operation::Chat => adapter.chat(target, request, ChatRequest::parse(&pivot)?),
+                    Operation::Completion => {
+                        adapter.completion(target, request, CompletionRequest::parse(&pivot)?)
+                    }
+                    Operation::Embeddings => {
+                        adapter.embeddings(target, request, EmbeddingsRequest::parse(&pivot)?)
+                    }
                 }
-                Operation::Embeddings => {
-                    adapter.embeddings(target, request, EmbeddingsRequest::parse(&pivot)?)
-                }
-            };
+            });
             Ok(match translation? {
                 Translation::Send { call, body, framing, state } => {
                     let state = kept::save(&state);

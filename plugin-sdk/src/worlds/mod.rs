@@ -15,6 +15,8 @@ macro_rules! __export {
     ($world:ident, $export:ident, $plugin:ty) => {
         #[cfg(target_arch = "wasm32")]
         const _: () = {
+            #[global_allocator]
+            static ALLOCATOR: $crate::Recycler = $crate::Recycler::empty();
             type Export = $crate::Exported<$plugin>;
     $crate::bindings::$world::$export!(Export with_types_in $crate::bindings::$world);
         };
@@ -41,7 +43,7 @@ mod kept {
 
     /// Written by [`save`], so it always parses.
     pub fn restore<T: serde::de::DeserializeOwned>(state: &str) -> T {
-        serde_json::from_str(state).expect("the gateway returns state unchanged")
+        crate::json::read(state).expect("the gateway returns state unchanged")
     }
 
     pub fn save(state: &impl serde::Serialize) -> String {

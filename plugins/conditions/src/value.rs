@@ -62,7 +62,7 @@ impl Operator {
             Self::AtMost => order(Ordering::is_le),
             Self::Greater => order(Ordering::is_gt),
             Self::AtLeast => order(Ordering::is_ge),
-            Self::Contains => left.has(right) || texts(|whole, part| whole.contains(part)),
+            Self::Contains => left.has(right) || texts(contains),
             Self::In => Self::Contains.holds(right, left),
             Self::StartsWith => texts(|whole, part| whole.starts_with(part)),
             Self::EndsWith => texts(|whole, part| whole.ends_with(part)),
@@ -88,6 +88,11 @@ impl Function {
             _ => Value::Null,
         }
     }
+}
+
+/// Unlike the standard search, this one uses vector instructions in WASM.
+fn contains(whole: &str, part: &str) -> bool {
+    memchr::memmem::find(whole.as_bytes(), part.as_bytes()).is_some()
 }
 
 fn elements(json: &str) -> Option<Vec<&RawValue>> {

@@ -5,9 +5,10 @@ use std::borrow::Cow;
 use agentrouter_sdk::Failure;
 use agentrouter_sdk::anthropic::REDACTED;
 use agentrouter_sdk::client::{Conversation, Losses, arguments_text};
-use agentrouter_sdk::json::{RawValue, Text, from_client};
+use agentrouter_sdk::json::{RawValue, Text, TextOr, from_client};
 use agentrouter_sdk::pivot::{Content, Message, Part, ReasoningBlock, Role, ToolUse, required};
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 
 /// Claude Code's first system line. It differs for each prompt, which would defeat prefix caches.
 const BILLING_LINE: &str = "x-anthropic-billing-header:";
@@ -19,8 +20,12 @@ const MAX_NESTING: u8 = 2;
 #[derive(Deserialize)]
 pub struct Turn<'a> {
     role: Role,
-    #[serde(borrow)]
-    content: &'a RawValue,
+    #[serde(borrow, deserialize_with = "content")]
+    content: TextOr<'a, Vec<Block<'a>>>,
+}
+
+fn content<'de, D: Deserializer<'de>, T: Deserialize<'de>>(json: D) -> Result<T, D::Error> {
+    T::deserialize(json).map_err(|error| D::Error::custom(format_args!("in a `content`, {error}")))
 }
 
 /// The members of every type of block. Those whose shape depends on the type stay raw.
@@ -90,7 +95,7 @@ impl<'a, 'l> History<'a, 'l> {
             ));
         }
         let mut parts = Vec::new();
-        for block in blocks(content)? {
+        for block in blocks(content) {
             match &*block.r#type {
                 "thinking" => {
                     let text = required(block.thinking, "thinking")?;
@@ -131,7 +136,12 @@ impl<'a, 'l> History<'a, 'l> {
             return Err(Failure::invalid("content blocks are nested too deeply"));
         }
         let mut parts = Vec::new();
-        for block in content.map(blocks).transpose()?.unwrap_or_default() {
+        let content = match content.map(|raw| (raw, Text::from_raw(raw))) {
+            None => return Ok(parts),
+            Some((_, Some(text))) => return Ok(vec![text.into()]),
+            Some((raw, None)) => from_client::<Vec<Block>>("content", raw.get())?,
+        };
+        for block in content {
             parts.append(&mut self.parts(block, depth)?);
         }
         Ok(parts)
@@ -198,10 +208,12 @@ impl<'a, 'l> History<'a, 'l> {
 }
 
 /// Content as blocks, where a string stands for one text block.
-fn blocks(content: &RawValue) -> Result<Vec<Block<'_>>, Failure> {
-    match Text::from_raw(content) {
-        None => from_client("content", content.get()),
-        text => Ok(vec![Block { r#type: "text".into(), text, ..Block::default() }]),
+fn blocks<'a>(content: TextOr<'a, Vec<Block<'a>>>) -> Vec<Block<'a>> {
+    match content {
+        TextOr::Other(blocks) => blocks,
+        TextOr::Text(text) => {
+            vec![Block { r#type: "text".into(), text: Some(text), ..Block::default() }]
+        }
     }
 }
 

@@ -25,7 +25,9 @@ impl Links {
             return Ok(None);
         }
         let header = |name: &str| {
-            let value = request.head.headers.get(name)?.as_bytes();
+            // Among a request's few headers, looking costs less than hashing the name.
+            let value =
+                request.head.headers.iter().find(|(other, _)| other.as_str() == name)?.1.as_bytes();
             (!value.is_empty()).then(|| value.to_vec())
         };
         let in_body = identifier(request, "session_id")?.map(String::into_bytes);

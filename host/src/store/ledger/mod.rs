@@ -6,11 +6,10 @@ mod report;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::Result;
+use foldhash::HashMap;
 use jiff::civil::Date;
 use parking_lot::Mutex;
 use rusqlite::Connection;
@@ -22,35 +21,47 @@ pub use report::{UsageBy, UsageRow};
 use super::sqlite::TooNew;
 use super::today;
 use crate::money::Nanodollars;
+use crate::telemetry::Name;
 use crate::wit::types::Usage;
+
+/// Updating a row costs about as much as writing this many lines of a list.
+const LINES_PER_ROW: usize = 16;
+/// A write of no more lines than this is cheap either way.
+const FEW_LINES: usize = 256;
+
+type Tallies = HashMap<Line, Tally>;
 
 pub struct Ledger {
     path: PathBuf,
     /// Names this process. Its rows are its own, so that any gateway can tell them from others'.
     pub run: String,
     /// Each worker has its own, so recording waits for nobody.
-    recent: ThreadLocal<Mutex<HashMap<Line, Tally>>>,
+    recent: ThreadLocal<Mutex<Tallies>>,
     writer: Mutex<Writer>,
 }
 
 #[derive(Default)]
 struct Writer {
     connection: Option<Connection>,
-    unwritten: BTreeMap<Line, Tally>,
+    /// What is in no row of `usage` yet.
+    pending: Tallies,
+    /// How many of those lines have changed since the last write.
+    changed: usize,
     is_failing: bool,
 }
 
 /// What a tally is of.
-#[derive(PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(PartialEq, Eq, Hash)]
 pub struct Line {
     pub day: Date,
-    pub key: Option<Arc<str>>,
-    pub model: String,
+    /// [`Name::NONE`] without one.
+    pub key: Name,
+    pub model: Name,
     pub is_estimate: bool,
 }
 
 /// Requests, input tokens, the cached ones among those, output tokens and cost.
-#[derive(Default)]
+#[derive(Default, serde::Serialize)]
 struct Tally([i64; 5]);
 
 impl Ledger {
@@ -84,14 +95,15 @@ impl Ledger {
         let writer = &mut *self.writer.lock();
         for recent in &self.recent {
             let mut recent = recent.lock();
-            let fresh = HashMap::with_capacity(recent.len());
+            let fresh = Tallies::with_capacity_and_hasher(recent.len(), Default::default());
             let taken = std::mem::replace(&mut *recent, fresh);
             drop(recent);
+            writer.changed += taken.len();
             for (line, tally) in taken {
-                writer.unwritten.entry(line).or_default().add(&tally);
+                writer.pending.entry(line).or_default().add(&tally);
             }
         }
-        if writer.unwritten.is_empty() {
+        if writer.changed == 0 {
             return true;
         }
         let outcome = self.write(writer);
@@ -108,7 +120,13 @@ impl Ledger {
 
     /// Folds SQLite's write-ahead log into the file, so that a copy of the file alone is whole.
     pub fn close(&self) {
-        self.writer.lock().connection = None;
+        let writer = &mut *self.writer.lock();
+        if let Some(mut connection) = writer.connection.take() {
+            // If this fails, the lines stay in the run's list, where they count as well.
+            if file::add(&mut connection, &self.run, &writer.pending).is_ok() {
+                writer.pending.clear();
+            }
+        }
     }
 
     /// Usage so far, through any gateway with this `data_dir`. It blocks.
@@ -143,9 +161,13 @@ impl Ledger {
         // new file is found.
         let kept = writer.connection.take().filter(|_| self.path.exists());
         let mut connection = kept.map_or_else(|| file::open(&self.path), Ok)?;
-        file::add(&mut connection, &self.run, &writer.unwritten)?;
-        writer.unwritten.clear();
-        writer.connection = Some(connection);
+        if writer.changed > FEW_LINES.max(writer.pending.len() / LINES_PER_ROW) {
+            file::list(&mut connection, &self.run, &writer.pending)?;
+        } else {
+            file::add(&mut connection, &self.run, &writer.pending)?;
+            writer.pending.clear();
+        }
+        (writer.connection, writer.changed) = (Some(connection), 0);
         Ok(())
     }
 }

@@ -42,7 +42,7 @@ pub fn read(file: &Connection, by: UsageBy) -> Result<Vec<UsageRow>> {
              total(output_tokens), total(nanodollars),
              total(requests * is_estimate), total(input_tokens * is_estimate),
              total(output_tokens * is_estimate), total(nanodollars * is_estimate)
-         FROM usage GROUP BY 1 ORDER BY 1"
+         FROM all_usage GROUP BY 1 ORDER BY 1"
     ))?;
     let rows = query.query_map([], |row| {
         let count = |column| row.get(column).map(|sum: f64| sum as u64);

@@ -29,7 +29,7 @@ fn ledger_with(sql: &str) -> (tempfile::TempDir, Ledger, Connection) {
 }
 
 fn record(ledger: &Ledger, key: &str) {
-    let line = Line { day: today(), key: Some(key.into()), model: "m".into(), is_estimate: false };
+    let line = Line { day: today(), key: Name::of(key), model: Name::of("m"), is_estimate: false };
     ledger.record(line, &Usage::NONE, 1);
 }
 
@@ -62,7 +62,8 @@ fn a_version_1_file_opens_whole() {
 
 #[test]
 fn spending_is_of_this_day_and_month_and_of_other_runs() {
-    let (_folder, _, file) = ledger_with(VERSION_1);
+    let (_folder, ledger, _) = ledger_with(VERSION_1);
+    let file = file::open(&ledger.path).unwrap();
     let seen_by = |run| {
         let all = file::spending(&file, run, date(2026, 3, 2)).unwrap();
         all.iter().map(|spending| (spending.period, spending.cost)).collect::<Vec<_>>()
@@ -88,7 +89,7 @@ fn a_full_disk_loses_nothing_and_counts_nothing_twice() {
     record(&ledger, "first");
     assert!(ledger.flush());
     // SQLite fails at this limit as it does on a full disk.
-    let limit = |file: &Connection| file.pragma_update(None, "max_page_count", 3).unwrap();
+    let limit = |file: &Connection| file.pragma_update(None, "max_page_count", 5).unwrap();
     limit(ledger.writer.lock().connection.as_ref().unwrap());
     (0..1000).for_each(|key| record(&ledger, &format!("key {key}")));
     assert!(!ledger.flush());
@@ -104,4 +105,28 @@ fn a_locked_file_loses_nothing() {
     assert!(!ledger.flush());
     other.execute_batch("COMMIT").unwrap();
     assert_eq!(requests(&ledger, UsageBy::Key), "(no key)=16 ci=16 ");
+}
+
+#[test]
+fn many_keys_count_once_whether_their_run_goes_on_stops_or_is_killed() {
+    let (folder, busy, file) = ledger_with(VERSION_1);
+    let reader = Ledger::new(folder.path()).unwrap();
+    let lists = || file.query_row("SELECT count(*) FROM pending", [], |row| row.get::<_, u32>(0));
+    let work = |ledger: &Ledger, keys| {
+        (0..keys).for_each(|key| record(ledger, &format!("\"key\" {key}")));
+        assert!(ledger.flush());
+        let spent = reader.others_spending().unwrap().into_iter();
+        let spent = spent.filter(|it| it.period == Period::Day && it.key == "\"key\" 0");
+        (lists().unwrap(), spent.map(|it| it.cost).sum::<i64>(), requests(&reader, UsageBy::Model))
+    };
+    let totals = |requests| format!("coder=3 m={requests} small=28 ");
+    assert_eq!(work(&busy, 1000), (1, 1, totals(1000)));
+    assert_eq!(work(&busy, 500), (1, 2, totals(1500)));
+    assert_eq!(work(&busy, 1), (0, 3, totals(1501)));
+    assert_eq!(work(&busy, 1000), (1, 4, totals(2501)));
+    let next = Ledger::new(folder.path()).unwrap();
+    drop(busy);
+    assert_eq!(work(&next, 1000), (2, 5, totals(3501)));
+    next.close();
+    assert_eq!(work(&next, 0), (1, 5, totals(3501)));
 }

@@ -162,7 +162,10 @@ fn malformed_requests_fail_with_the_cause() {
     let nest = |inner| json!([{"type": "search_result", "content": inner}]);
     for (body, message) in [
         (json!({}), "`messages` is required"),
-        (user(json!(5)), "`content` is not valid: invalid type: integer `5`, expected a sequence"),
+        (
+            user(json!(5)),
+            "`messages` is not valid: in a `content`, invalid type: integer `5`, expected a sequence",
+        ),
         (user(json!([{"type": "tool_result"}])), "`tool_use_id` is required"),
         (user(nest(nest(nest(json!("a"))))), "content blocks are nested too deeply"),
     ] {

@@ -1,0 +1,89 @@
+//! The model that an adapter is serving. Its facts never change and a call to the host costs as
+//! much as the rest of a relay, so an instance asks for each once.
+
+use std::any::Any;
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::mem::ManuallyDrop;
+use std::rc::Rc;
+
+use crate::bindings::host;
+
+/// Past this many, an instance forgets them all.
+const MAX_REMEMBERED: usize = 256;
+
+/// The `model_list` entry that an adapter is serving.
+pub struct Target {
+    handle: ManuallyDrop<host::Target>,
+    facts: Rc<Facts>,
+}
+
+#[derive(Default)]
+struct Facts {
+    model: OnceCell<String>,
+    path: OnceCell<String>,
+    max_output_tokens: OnceCell<Option<u32>>,
+    context_window: OnceCell<Option<u32>>,
+    spoken: RefCell<Vec<(String, bool)>>,
+    adapter: OnceCell<Box<dyn Any>>,
+}
+
+impl Target {
+    pub(crate) fn with<R>(handle: &host::Target, action: impl FnOnce(&Self) -> R) -> R {
+        thread_local!(static KNOWN: RefCell<BTreeMap<u64, Rc<Facts>>> = const { RefCell::new(BTreeMap::new()) });
+        let facts = KNOWN.with_borrow_mut(|known| {
+            if known.len() > MAX_REMEMBERED {
+                known.clear();
+            }
+            known.entry(handle.id()).or_default().clone()
+        });
+        // SAFETY: the copy is never dropped, and does not outlive the borrow.
+        let handle = ManuallyDrop::new(unsafe { host::Target::from_handle(handle.handle()) });
+        action(&Self { handle, facts })
+    }
+
+    /// The adapter, as this entry's options configure it.
+    pub(crate) fn adapter<T: crate::Adapter>(&self) -> &T {
+        let adapter = self.facts.adapter.get_or_init(|| {
+            Box::new(crate::json::options::<T>(&self.options()).expect("`describe` accepted them"))
+        });
+        adapter.downcast_ref().expect("a component has one adapter")
+    }
+
+    /// The upstream's id for the model.
+    pub fn model(&self) -> String {
+        self.facts.model.get_or_init(|| self.handle.model()).clone()
+    }
+
+    /// The path of the configured endpoint, without a trailing slash; empty for a bare origin.
+    pub fn path(&self) -> String {
+        self.facts.path.get_or_init(|| self.handle.path()).clone()
+    }
+
+    /// The entry's `options` over the plugin's own, as a JSON object.
+    pub fn options(&self) -> String {
+        self.handle.options()
+    }
+
+    /// Whether the entry's `apis`, or else the adapter's default, lists `api`.
+    pub fn speaks(&self, api: &str) -> bool {
+        let mut spoken = self.facts.spoken.borrow_mut();
+        let known = spoken.iter().find(|(name, _)| name == api).map(|(_, speaks)| *speaks);
+        known.unwrap_or_else(|| spoken.push_mut((api.to_owned(), self.handle.speaks(api))).1)
+    }
+
+    /// The most output tokens that may be asked for.
+    pub fn max_output_tokens(&self) -> Option<u32> {
+        *self.facts.max_output_tokens.get_or_init(|| self.handle.max_output_tokens())
+    }
+
+    pub fn context_window(&self) -> Option<u32> {
+        *self.facts.context_window.get_or_init(|| self.handle.context_window())
+    }
+
+    /// Takes a reasoning signature as the client sent it back. Returns it as the upstream wrote it
+    /// if this target issued it, and none if it is another issuer's and must be left out.
+    pub fn own_signature(&self, signature: &str) -> Option<String> {
+        self.handle.own_signature(signature)
+    }
+}
