@@ -1,25 +1,12 @@
 //! Repairs a conversation that other models began, or that was written for another.
 
 use std::borrow::Cow;
-use std::thread::LocalKey;
 
 use serde::Deserialize;
 
 use super::{REDACTED, fit_call_id};
 use crate::json::{Text, TextOr};
-use crate::{Edit, Pattern, Request, Target, object};
-
-/// Finds a thinking block, a blank text or an id with an unusual character.
-const SUSPECT: &str = concat!(
-    r#""type"\s*:\s*"(redacted_)?thinking""#,
-    r#"|"(text|content)"\s*:\s*"( |\\[nrt])*""#,
-    r#"|"id"\s*:\s*"[A-Za-z0-9_-]*[^A-Za-z0-9_"-]"#,
-);
-
-thread_local! {
-    static GATE: Option<Pattern> = Pattern::regex(SUSPECT).ok();
-    static SYSTEM_TURN: Option<Pattern> = Pattern::regex(r#""role"\s*:\s*"system""#).ok();
-}
+use crate::{Edit, Request, Target, object};
 
 /// The assistant's turn that the request continues. With a thinking budget, the API refuses to
 /// resume a tool loop that has no thinking block.
@@ -27,13 +14,6 @@ pub(super) enum Turn {
     Valid,
     NeverThought,
     LostThinking,
-}
-
-/// What the model asks of a history beyond what every model does.
-#[derive(Clone, Copy)]
-pub(super) struct Needs {
-    pub thinking_in_loop: bool,
-    pub no_system_turns: bool,
 }
 
 #[derive(Deserialize)]
@@ -70,18 +50,9 @@ impl Block<'_> {
 pub(super) fn repair(
     target: &Target,
     request: &Request,
-    needs: Needs,
+    takes_system_turns: bool,
     edits: &mut Vec<Edit>,
 ) -> Turn {
-    let finds = |gate: &'static LocalKey<Option<Pattern>>| {
-        gate.with(|gate| gate.as_ref().is_none_or(|gate| request.body_matches(gate)))
-    };
-    let suspect = finds(&GATE)
-        || (needs.thinking_in_loop && request.body_contains("tool_result"))
-        || (needs.no_system_turns && finds(&SYSTEM_TURN));
-    if !suspect {
-        return Turn::Valid;
-    }
     let body = request.body();
     let Ok(Body { messages }) = crate::json::read(&body) else { return Turn::Valid };
     let (mut in_loop, mut kept_thinking, mut lost_thinking) = (false, false, false);
@@ -96,7 +67,7 @@ pub(super) fn repair(
             kept_thinking &= in_loop;
             lost_thinking &= in_loop;
         }
-        if needs.no_system_turns && message.role == "system" {
+        if !takes_system_turns && message.role == "system" {
             edits.push(Edit::set(format!("/messages/{position}/role"), "user"));
         }
         let (first_edit, mut removed) = (edits.len(), 0);

@@ -41,11 +41,8 @@ pub fn relay(target: &Target, request: &Request, mut path: String) -> Result<Rel
     let clamped = relayed.clamp(request, "/max_tokens", output_limit(target));
     let model = target.model();
     let thinking = thinking::Thinking::read(request, &model);
-    let needs = history::Needs {
-        thinking_in_loop: thinking.is_budgeted(),
-        no_system_turns: Claude::named(&model).is_some_and(|claude| !claude.takes_system_turns()),
-    };
-    let turn = history::repair(target, request, needs, &mut relayed.edits);
+    let takes_system_turns = Claude::named(&model).is_none_or(|claude| claude.takes_system_turns());
+    let turn = history::repair(target, request, takes_system_turns, &mut relayed.edits);
     thinking.edit(request, turn, clamped, &mut relayed);
     Ok(relayed)
 }

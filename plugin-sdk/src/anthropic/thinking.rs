@@ -55,10 +55,6 @@ impl Thinking {
         Self { claude, resumes_adaptively: model.contains("claude"), asked, mode, effort }
     }
 
-    pub fn is_budgeted(&self) -> bool {
-        matches!(self.mode, Mode::Budget(_))
-    }
-
     /// `clamped` is the output limit, if the relay lowered it.
     pub fn edit(&self, request: &Request, turn: Turn, clamped: Option<u32>, relayed: &mut Relayed) {
         let mode = match (self.mode, turn) {
