@@ -78,15 +78,16 @@ impl<'a> Candidates<'a> {
                     _ => workflows.push(rank),
                 }
             }
+            all.reserve(target.members.len());
             let has_choice = target.members.len() > 1;
             let issuer = has_choice
                 .then(|| job.exchange.gateway.lasting.signatures.last_issuer(&job.request))
                 .flatten();
             let asked = has_choice.then(|| job.request.max_tokens()).flatten();
             for (member, model) in target.members.iter().enumerate() {
-                if job.caller.may_use(model)
-                    && !all.iter().any(|known| Arc::ptr_eq(known.model, model))
-                {
+                let is_repeated =
+                    job.route.targets[..rank].iter().any(|earlier| earlier.has(model));
+                if job.caller.may_use(model) && !is_repeated {
                     let clamps =
                         model.config.max_output_tokens.is_some_and(|limit| asked > Some(limit));
                     let Continuity { replicas, holder, .. } = &job.continuity;

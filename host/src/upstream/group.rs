@@ -46,6 +46,12 @@ impl Group {
         Self { workflow: Some(position), ..Self::new(name, Vec::new(), Strategy::Weighted) }
     }
 
+    /// A target is either a model's whole group, or that model alone.
+    pub fn has(&self, model: &Arc<Model>) -> bool {
+        let is_alone = matches!(&self.members[..], [only] if Arc::ptr_eq(only, model));
+        is_alone || self.name == model.config.group()
+    }
+
     /// One of `eligible`, which are positions in `members` and not empty.
     pub fn choose(&self, eligible: &[usize], expected: &dyn Fn() -> Usage) -> usize {
         self.choose_by(&self.credit, eligible, expected)
