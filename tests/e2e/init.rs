@@ -128,3 +128,10 @@ async fn completions_and_help_name_the_commands() {
         assert_mentions(&setup.run(arguments).await.stdout, &["init", "connect", "validate"]);
     }
 }
+
+#[tokio::test]
+async fn openais_own_service_is_also_asked_through_responses() {
+    let setup = Setup::verbatim("").env("OPENAI_API_KEY", "sk-made-up-1234");
+    let config = init(&setup, &[&server(json!({})).await]).await;
+    assert_eq!(config["model_list"][0]["apis"][1].as_str(), Some("responses"));
+}

@@ -35,6 +35,8 @@ pub struct Found {
     pub model_type: &'static str,
     pub endpoint: String,
     pub key_variable: Option<&'static str>,
+    /// As TOML, where the adapter's default is too few.
+    pub apis: Option<&'static str>,
     pub health_path: Option<&'static str>,
     pub context_window: Option<u64>,
 }
@@ -108,6 +110,8 @@ pub fn hosted_models() -> impl Iterator<Item = Found> {
         model_type,
         endpoint: endpoint.to_owned(),
         key_variable: Some(variable),
+        // Recent models reason beside tools only through Responses.
+        apis: (model_type == "openai").then_some(r#"["chat", "responses", "embeddings"]"#),
         ..Found::default()
     })
 }

@@ -96,6 +96,7 @@ fn render_model<'a>(model: &'a Found, names: &mut Vec<&'a str>) -> String {
         Some(format!("endpoint = {}", quote(&model.endpoint))),
         (name != model.id).then(|| format!("model = {}", quote(&model.id))),
         model.key_variable.map(|variable| format!("api_key = \"${{{variable}}}\"")),
+        model.apis.map(|apis| format!("apis = {apis}")),
         model.health_path.map(|path| format!("health_check = {{ path = {} }}", quote(path))),
         model.context_window.map(|window| format!("context_window = {window}")),
     ];
