@@ -54,7 +54,10 @@ fn survive(text: &str) {
     _ = read::<Value>(text);
     _ = read::<Vec<&RawValue>>(text);
     _ = Fields::split::<Vec<IgnoredAny>>(text, "a");
-    string_literals(text).for_each(|literal| _ = unescape(&text[literal]));
+    for characters in string_literals(text).filter_map(|literal| unescape(&text[literal])) {
+        // It is put together with `unsafe`.
+        assert!(str::from_utf8(characters.as_bytes()).is_ok(), "{text}");
+    }
 }
 
 /// The host, the SDK and serde_json cut an array at the same bytes.
@@ -74,14 +77,24 @@ fn check_slices(node: Node) {
 fn check_strings(json: &str) {
     for literal in string_literals(json).map(|literal| &json[literal]) {
         let characters = unescape(literal).expect(literal);
-        if let Ok(expected) = serde_json::from_str::<String>(literal) {
-            assert_eq!(characters, expected);
-        }
+        assert_eq!(characters, meaning(literal), "{literal}");
         let text: Text = read(literal).expect(literal);
         assert_eq!(text.decode(), characters, "{literal}");
         assert_eq!(text.is_blank(), characters.trim().is_empty(), "{literal}");
         assert_eq!(Text::new(&characters).decode(), characters);
     }
+}
+
+/// A valid literal's characters. serde_json refuses half a surrogate pair, so it gets no `\u`.
+fn meaning(literal: &str) -> String {
+    let spelling = literal[1..literal.len() - 1].replace(r"\\", r"\u005c");
+    let mut units = Vec::new();
+    for (position, piece) in spelling.split(r"\u").enumerate() {
+        let (digits, rest) = piece.split_at(if position == 0 { 0 } else { 4 });
+        let rest: String = serde_json::from_str(&format!("\"{rest}\"")).expect(literal);
+        units.extend(u16::from_str_radix(digits, 16).into_iter().chain(rest.encode_utf16()));
+    }
+    String::from_utf16_lossy(&units)
 }
 
 fn check_against(document: &Document, whole: &Value) {
