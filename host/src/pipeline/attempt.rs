@@ -12,6 +12,7 @@ use super::settle::Meter;
 use super::{opaque, relay, translate};
 use crate::error::{Error, Kind, Result};
 use crate::upstream::{Group, Model, ReplyBody, Slot};
+use crate::wire::Rope;
 use crate::wit::adapting::Call;
 
 /// An error reply is read this far.
@@ -70,13 +71,13 @@ impl Attempt {
     }
 
     /// Posts JSON. Any status but a success becomes an error.
-    pub async fn post(&self, call: &mut Call, body: String) -> Result<Response<ReplyBody>> {
+    pub async fn post(&self, call: &mut Call, body: Rope) -> Result<Response<ReplyBody>> {
         if !call.dropped.is_empty() {
             self.job.exchange.note(|record| record.dropped.append(&mut call.dropped));
         }
         self.job.exchange.pass_trace_on(call, self.meter.span);
         self.meter.start();
-        let reply = self.model.send(Method::POST, call, &json_headers(), body.into()).await?;
+        let reply = self.model.send(Method::POST, call, &json_headers(), body).await?;
         match reply.status().is_success() {
             true => Ok(reply),
             false => Err(Box::pin(self.read_error(reply)).await.0),

@@ -194,9 +194,9 @@ async fn upstream(job: &Job, model: &Model) -> Result<Option<Upstream>> {
         Some(relayed) if model.is_opaque() => {
             let outgoing = Outgoing::new(model, request, relayed)?;
             headers = outgoing.headers;
-            (outgoing.call, String::from_utf8_lossy(&outgoing.body).into_owned())
+            (outgoing.call, outgoing.body.into_text())
         }
-        Some(relayed) => (relayed.call, model.edited(request, &relayed.edits)?),
+        Some(relayed) => (relayed.call, model.edited(request, &relayed.edits)?.into_text()),
         None if request.api == Api::CountTokens => return Ok(None),
         None => match model.translate(request).await? {
             Translation::Answer(_) => return Ok(None),

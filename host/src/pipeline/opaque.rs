@@ -10,12 +10,13 @@ use super::settle::Consumed;
 use crate::error::{Error, Kind, Result};
 use crate::request::{Request, is_credential};
 use crate::upstream::{Model, is_of_the_connection};
+use crate::wire::Rope;
 use crate::wit::adapting::{Call, Relayed};
 
 pub struct Outgoing {
     pub call: Call,
     pub headers: Vec<(HeaderName, HeaderValue)>,
-    pub body: Bytes,
+    pub body: Rope,
 }
 
 impl Outgoing {
@@ -29,9 +30,9 @@ impl Outgoing {
             call.path.extend([if call.path.contains('?') { "&" } else { "?" }, query]);
         }
         let body = if edits.is_empty() {
-            request.body.clone()
+            request.body.clone().into()
         } else {
-            model.edited(request, &edits)?.into()
+            model.edited(request, &edits)?
         };
         // The body has been decompressed.
         let goes_up =

@@ -1,6 +1,7 @@
 //! Different APIs: the dialect's pivot goes through the adapter, and the adapter's events come
 //! back through the dialect.
 
+use bytes::Bytes;
 use http::StatusCode;
 
 use super::attempt::{Attempt, has_content_type};
@@ -48,7 +49,7 @@ pub async fn translate(attempt: &Attempt) -> Result<Answer> {
 async fn call(attempt: &Attempt, translated: Translated) -> Result<Feed> {
     let (adapter, Translated { mut call, body, framing, state }) =
         (&attempt.model.adapter, translated);
-    let (head, mut body) = attempt.post(&mut call, body).await?.into_parts();
+    let (head, mut body) = attempt.post(&mut call, Bytes::from(body).into()).await?.into_parts();
     let Some(framer) = framing.framer(has_content_type(&head.headers, "application/json")) else {
         let body = attempt.read_whole(&mut body).await?;
         return attempt.model.decode_reply(&state, &body).await.map(Feed::Whole);

@@ -9,7 +9,7 @@ use crate::api::Api;
 use crate::error::{Error, Kind, Result};
 use crate::plugin::Decoder;
 use crate::request::Request;
-use crate::wire::{Framer, decode, splice, string_literals, unescape};
+use crate::wire::{Framer, Rope, decode, splice_sharing, string_literals, unescape};
 use crate::wit::adapting::{Edit, Frame, Framing, Relayed, Translation};
 use crate::wit::types::Event;
 
@@ -28,12 +28,15 @@ impl Model {
     }
 
     /// The client's body with a relay's edits.
-    pub fn edited(&self, request: &Request, edits: &[Edit]) -> Result<String> {
+    pub fn edited(&self, request: &Request, edits: &[Edit]) -> Result<Rope> {
         let garbage = |why| self.adapter.garbage(format_args!("its edits do not apply: {why}"));
         let document =
             request.json.as_ref().ok_or_else(|| garbage("the body is not JSON".to_owned()))?;
-        splice(document, edits.iter().map(|edit| (edit.pointer.as_str(), edit.value.as_deref())))
-            .map_err(garbage)
+        splice_sharing(
+            document,
+            edits.iter().map(|edit| (edit.pointer.as_str(), edit.value.as_deref())),
+        )
+        .map_err(garbage)
     }
 
     pub async fn translate(&self, request: &Arc<Request>) -> Result<Translation> {

@@ -1,12 +1,10 @@
-//! Keep-alive pools. An HTTP/1 connection is driven by the task that uses it, not by one of its
-//! own: all the chunks of one read then come out with no task switch between them, and dropping
-//! a reply closes the socket at once.
+//! Keep-alive pools, and calls in either version of HTTP.
 
 use std::collections::HashMap;
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::{Arc, Weak};
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -14,12 +12,14 @@ use http::uri::{Parts, PathAndQuery};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, Uri, header};
 use http_body_util::Full;
 use hyper::body::{Body, Incoming};
-use hyper::client::conn::{http1, http2};
+use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use parking_lot::Mutex;
 
 use super::connect::{BoxError, Connector, Transport};
+use super::http1::{self, Unanswered};
 use crate::deadline::Patience;
+use crate::wire::Rope;
 use crate::workers::PerWorker;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -44,28 +44,30 @@ type OriginAndProxy = (Uri, Option<String>);
 
 #[derive(Default)]
 struct Pool {
-    idle: Vec<(Box<Http1>, Instant)>,
+    idle: Vec<(Socket, Instant)>,
     /// Each stream holds a reference, so the count is the load.
-    multiplexed: Vec<(Arc<http2::SendRequest<Full<Bytes>>>, Instant)>,
+    multiplexed: Vec<(Multiplexed, Instant)>,
 }
 
-struct Http1 {
-    sender: http1::SendRequest<Full<Bytes>>,
-    /// None once closed.
-    connection: Option<http1::Connection<Box<dyn Transport>, Full<Bytes>>>,
-}
+type Socket = Box<dyn Transport>;
+type Multiplexed = Arc<http2::SendRequest<Full<Rope>>>;
 
 enum Link {
-    Http1(Box<Http1>),
-    Http2(Arc<http2::SendRequest<Full<Bytes>>>),
+    Http1(Socket),
+    Http2(Multiplexed),
 }
 
 /// A reply's body. Read to its end, it returns its connection to the pool.
 pub struct ReplyBody {
-    body: Incoming,
-    link: Option<Link>,
+    /// None once it has ended.
+    source: Option<Source>,
     client: Arc<Client>,
     patience: Patience,
+}
+
+enum Source {
+    Http1(Box<http1::Reply<Socket>>),
+    Http2 { body: Incoming, _connection: Multiplexed },
 }
 
 impl Clients {
@@ -105,11 +107,11 @@ impl Client {
         method: Method,
         path: PathAndQuery,
         headers: impl Fn() -> HeaderMap,
-        body: Bytes,
+        body: Rope,
         connect_timeout: Duration,
     ) -> Result<Response<ReplyBody>, BoxError> {
         let request = || {
-            let mut request = Request::new(Full::new(body.clone()));
+            let mut request = Request::new(body.clone());
             (*request.method_mut(), *request.uri_mut()) = (method.clone(), path.clone().into());
             *request.headers_mut() = headers();
             request
@@ -118,15 +120,15 @@ impl Client {
             let sent = Instant::now();
             match self.send_on(link, request()).await {
                 // The server may have closed the connection just as we took it.
-                Err(error) if !error.is_parse() && sent.elapsed() < CLOSING_RACE => {
+                Err(Unanswered { error, was_silent: true }) if sent.elapsed() < CLOSING_RACE => {
                     tracing::debug!(%error, "a kept connection failed; opening a new one")
                 }
-                outcome => return Ok(outcome?),
+                outcome => return outcome.map_err(|failure| failure.error),
             }
         }
         let connecting = Box::pin(tokio::time::timeout(connect_timeout, self.connect()));
         let link = connecting.await.map_err(|_| "connecting timed out")??;
-        Ok(self.send_on(link, request()).await?)
+        self.send_on(link, request()).await.map_err(|failure| failure.error)
     }
 
     fn check_out(&self) -> Option<Link> {
@@ -138,19 +140,15 @@ impl Client {
             *used = Instant::now();
             return Some(Link::Http2(sender.clone()));
         }
-        std::iter::from_fn(|| pool.idle.pop()).find_map(|(mut link, _)| {
-            // Notices a close that arrived while it was idle.
-            link.drive(&mut Context::from_waker(Waker::noop()));
-            (link.connection.is_some() && link.sender.is_ready()).then_some(Link::Http1(link))
-        })
+        std::iter::from_fn(|| pool.idle.pop())
+            .find_map(|(mut socket, _)| http1::is_quiet(&mut socket).then_some(Link::Http1(socket)))
     }
 
     async fn connect(&self) -> Result<Link, BoxError> {
         let transport = self.connector.connect().await?;
         if self.connector.forwarding_proxy().is_some() || !transport.connected().is_negotiated_h2()
         {
-            let (sender, connection) = http1::handshake(transport).await?;
-            return Ok(Link::Http1(Box::new(Http1 { sender, connection: Some(connection) })));
+            return Ok(Link::Http1(transport));
         }
         let mut builder = http2::Builder::new(TokioExecutor::new());
         // Pings find a dead connection before every stream on it has to time out. The window
@@ -166,15 +164,23 @@ impl Client {
 
     async fn send_on(
         self: &Arc<Self>,
-        mut link: Link,
-        mut request: Request<Full<Bytes>>,
-    ) -> hyper::Result<Response<ReplyBody>> {
-        let response = match &mut link {
-            Link::Http2(sender) => {
+        link: Link,
+        mut request: Request<Rope>,
+    ) -> Result<Response<ReplyBody>, Unanswered> {
+        let response = match link {
+            Link::Http2(connection) => {
                 self.name_origin(&mut request);
-                http2::SendRequest::clone(sender).send_request(request).await?
+                let sent =
+                    http2::SendRequest::clone(&connection).send_request(request.map(Full::new));
+                let failed = |error: hyper::Error| Unanswered {
+                    was_silent: !error.is_parse(),
+                    error: error.into(),
+                };
+                sent.await
+                    .map_err(failed)?
+                    .map(|body| Source::Http2 { body, _connection: connection })
             }
-            Link::Http1(link) => {
+            Link::Http1(socket) => {
                 request.headers_mut().entry(header::HOST).or_insert_with(|| self.host.clone());
                 if let Some(credentials) = self.connector.forwarding_proxy() {
                     self.name_origin(&mut request);
@@ -182,24 +188,14 @@ impl Client {
                         credentials.map(|value| (header::PROXY_AUTHORIZATION, value.clone())),
                     );
                 }
-                let mut response = pin!(link.sender.send_request(request));
-                poll_fn(|context| {
-                    link.drive(context);
-                    // Only our driving can complete it, so the socket alone has to wake us.
-                    response.as_mut().poll(&mut Context::from_waker(Waker::noop()))
-                })
-                .await?
+                http1::send(socket, request).await?.map(|reply| Source::Http1(Box::new(reply)))
             }
         };
-        Ok(response.map(|body| ReplyBody {
-            body,
-            link: Some(link),
-            client: self.clone(),
-            patience: Patience::default(),
-        }))
+        let (client, patience) = (self.clone(), Patience::default());
+        Ok(response.map(|source| ReplyBody { source: Some(source), client, patience }))
     }
 
-    fn name_origin(&self, request: &mut Request<Full<Bytes>>) {
+    fn name_origin(&self, request: &mut Request<Rope>) {
         let mut parts = std::mem::take(request.uri_mut()).into_parts();
         (parts.scheme, parts.authority) =
             (self.origin.scheme.clone(), self.origin.authority.clone());
@@ -208,62 +204,47 @@ impl Client {
     }
 }
 
-impl Http1 {
-    /// The connection's errors reach us through the reply or its body.
-    fn drive(&mut self, context: &mut Context) {
-        if self
-            .connection
-            .as_mut()
-            .is_some_and(|connection| Pin::new(connection).poll(context).is_ready())
-        {
-            self.connection = None;
-        }
-    }
-}
-
 impl ReplyBody {
     /// The length that the upstream announced, or 0.
     pub fn expected_length(&self) -> usize {
-        self.body.size_hint().lower().try_into().unwrap_or(usize::MAX)
+        let length = match &self.source {
+            Some(Source::Http1(reply)) => reply.expected_length(),
+            Some(Source::Http2 { body, .. }) => body.size_hint().lower(),
+            None => 0,
+        };
+        length.try_into().unwrap_or(usize::MAX)
     }
 
-    pub fn poll_chunk(&mut self, context: &mut Context) -> Poll<hyper::Result<Option<Bytes>>> {
-        loop {
-            let mut polled =
-                Pin::new(&mut self.body).poll_frame(&mut Context::from_waker(Waker::noop()));
-            if polled.is_pending() {
-                // HTTP/1 data can only arrive by our driving, so the socket alone has to wake us.
-                let waker = match &mut self.link {
-                    Some(Link::Http1(link)) => {
-                        link.drive(context);
-                        Waker::noop()
-                    }
-                    _ => context.waker(),
-                };
-                polled = Pin::new(&mut self.body).poll_frame(&mut Context::from_waker(waker));
+    pub fn poll_chunk(&mut self, context: &mut Context) -> Poll<Result<Option<Bytes>, BoxError>> {
+        let chunk = match &mut self.source {
+            Some(Source::Http1(reply)) => ready!(reply.poll_chunk(context))?,
+            // Trailers are the last frame.
+            Some(Source::Http2 { body, .. }) => {
+                let frame = ready!(Pin::new(body).poll_frame(context)).transpose()?;
+                frame.and_then(|frame| frame.into_data().ok())
             }
-            match ready!(polled).transpose()?.map(|frame| frame.into_data()) {
-                Some(Ok(chunk)) => return Poll::Ready(Ok(Some(chunk))),
-                Some(Err(_trailers)) => {}
-                None => {
-                    if let Some(Link::Http1(link)) = self.link.take() {
-                        self.client.pools.own().lock().idle.push((link, Instant::now()));
-                    }
-                    return Poll::Ready(Ok(None));
-                }
-            }
+            None => None,
+        };
+        if let Some(Source::Http1(reply)) = self.source.take_if(|_| chunk.is_none())
+            && let Some(socket) = reply.into_socket()
+        {
+            self.client.pools.own().lock().idle.push((socket, Instant::now()));
         }
+        Poll::Ready(Ok(chunk))
     }
 
     /// None if the upstream is silent for longer than `limit`.
-    pub async fn chunk_within(&mut self, limit: Duration) -> Option<hyper::Result<Option<Bytes>>> {
+    pub async fn chunk_within(
+        &mut self,
+        limit: Duration,
+    ) -> Option<Result<Option<Bytes>, BoxError>> {
         let mut patience = std::mem::take(&mut self.patience);
         let chunk = patience.within(limit, poll_fn(|context| self.poll_chunk(context))).await;
         self.patience = patience;
         chunk
     }
 
-    pub async fn chunk(&mut self) -> hyper::Result<Option<Bytes>> {
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>, BoxError> {
         poll_fn(|context| self.poll_chunk(context)).await
     }
 }

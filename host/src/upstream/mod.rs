@@ -6,6 +6,7 @@ mod connect;
 mod degrade;
 mod group;
 mod health;
+mod http1;
 mod live;
 mod model;
 mod probe;

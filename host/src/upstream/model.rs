@@ -19,6 +19,7 @@ use crate::deadline::Patience;
 use crate::error::{Error, Kind, Result};
 use crate::plugin::{Adapter, Issuer, Signatures, Target};
 use crate::telemetry::{ModelNames, Name};
+use crate::wire::Rope;
 use crate::wit::adapting::{Call, Credential, Description};
 
 const USER_AGENT: HeaderValue =
@@ -185,7 +186,7 @@ impl Model {
         method: Method,
         call: &Call,
         base: &[(HeaderName, HeaderValue)],
-        body: Bytes,
+        body: Rope,
     ) -> Result<Response<ReplyBody>> {
         let (upstream, (path, own)) = (self.upstream()?, self.address(call)?);
         let headers = || upstream.all_headers(base, &own);
@@ -213,7 +214,7 @@ impl Model {
     /// The next piece of a reply's body.
     pub async fn read(&self, body: &mut ReplyBody) -> Result<Option<Bytes>> {
         let chunk = body.chunk_within(self.timeout).await;
-        chunk.ok_or_else(|| self.silent())?.map_err(|error| broken("broke off its reply", &error))
+        chunk.ok_or_else(|| self.silent())?.map_err(|error| broken("broke off its reply", &*error))
     }
 
     fn silent(&self) -> Error {

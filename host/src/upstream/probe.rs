@@ -28,8 +28,9 @@ impl Model {
             _ => (&[], ""),
         };
         let probing = async {
-            let mut reply =
-                self.send(method, &call, headers, Bytes::from_static(body.as_bytes())).await?;
+            let mut reply = self
+                .send(method, &call, headers, Bytes::from_static(body.as_bytes()).into())
+                .await?;
             while self.read(reply.body_mut()).await?.is_some() {}
             Ok(reply.status())
         };

@@ -21,6 +21,8 @@ pub struct Malformed(pub String);
 
 /// A JSON object or array.
 pub struct Document {
+    body: Bytes,
+    /// The same bytes.
     text: FastStr,
     root: Range<usize>,
     top: Arc<[Child]>,
@@ -42,12 +44,19 @@ impl Document {
 
     /// Reading a value takes tens of bytes, however few spell it, so their number bounds memory.
     pub fn parse_at_most(body: Bytes, max_values: usize) -> Result<Self, Malformed> {
-        let text = FastStr::from_bytes(body).map_err(|_| Malformed("is not UTF-8".to_owned()))?;
+        let text =
+            FastStr::from_bytes(body.clone()).map_err(|_| Malformed("is not UTF-8".to_owned()))?;
         let root = text.trim_start_matches('\u{feff}').trim_matches(WHITESPACE);
         let root = range_in(&text, root);
         let found = children(&text, root.clone(), max_values)?;
         let lists = found.lists.into_iter().map(|(start, elements)| (start, elements.into()));
-        Ok(Self { text, root, top: found.children.into(), nested: Mutex::new(lists.collect()) })
+        Ok(Self {
+            body,
+            text,
+            root,
+            top: found.children.into(),
+            nested: Mutex::new(lists.collect()),
+        })
     }
 
     pub fn root(&self) -> Node<'_> {
@@ -130,6 +139,11 @@ impl<'a> Node<'a> {
         self.raw
     }
 
+    /// The JSON text, sharing the document's buffer.
+    pub fn bytes(self) -> Bytes {
+        self.document.body.slice(range_in(&self.document.text, self.raw))
+    }
+
     pub fn is_array(self) -> bool {
         self.raw.starts_with('[')
     }
@@ -187,7 +201,7 @@ impl<'a> Node<'a> {
     }
 
     fn children(self) -> Option<Arc<[Child]>> {
-        let Document { text, root, top, nested } = self.document;
+        let Document { text, root, top, nested, .. } = self.document;
         let range = range_in(text, self.raw);
         if range == *root {
             return Some(top.clone());

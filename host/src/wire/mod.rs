@@ -13,6 +13,7 @@ mod properties;
 mod quotes;
 #[path = "../../sdk/src/json/raw.rs"]
 mod raw;
+mod rope;
 mod scan;
 mod splice;
 mod strings;
@@ -21,7 +22,8 @@ pub use document::{Document, Malformed, Node};
 pub use framing::{Frame, Framer, decode, write_event};
 pub use literal::checked_string_end;
 pub use raw::RawValue;
-pub use splice::splice;
+pub use rope::Rope;
+pub use splice::{splice, splice_sharing};
 pub use strings::{string_literals, unescape};
 
 /// Where `part`, which must be a slice of `whole`, lies in it.

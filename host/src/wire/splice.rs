@@ -3,14 +3,27 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use bytes::Bytes;
 use serde::de::IgnoredAny;
 
 use super::document::{index, steps};
 use super::escapes::{SLACK, push_quoted};
-use super::{Document, Node, checked_string_end, unescape};
+use super::{Document, Node, Rope, checked_string_end, unescape};
 
 /// Deeper than any document, so that a long pointer cannot exhaust the stack.
 const MAX_STEPS: usize = 257;
+
+/// A shorter value costs less to copy than to write by itself.
+const MIN_SHARED_BYTES: usize = 16 << 10;
+/// Keeps the pieces few enough for a handful of writes.
+const MAX_SHARED: usize = 24;
+
+struct Spliced<'a> {
+    text: String,
+    /// The values that are left out of `text`, each with its position there.
+    gaps: Vec<(usize, Node<'a>)>,
+    max_gaps: usize,
+}
 
 enum Change<'a> {
     /// New JSON text, or none to remove the value.
@@ -26,8 +39,35 @@ pub fn splice<'a>(
     document: &Document,
     edits: impl IntoIterator<Item = (&'a str, Option<&'a str>)>,
 ) -> Result<String, String> {
+    apply(document, edits, 0).map(|spliced| spliced.text)
+}
+
+/// As [`splice`], but the longest values are shared with the document instead of being copied.
+pub fn splice_sharing<'a>(
+    document: &Document,
+    edits: impl IntoIterator<Item = (&'a str, Option<&'a str>)>,
+) -> Result<Rope, String> {
+    let Spliced { text, gaps, .. } = apply(document, edits, MAX_SHARED)?;
+    let (mut text, mut done) = (Bytes::from(text), 0);
+    if gaps.is_empty() {
+        return Ok(text.into());
+    }
+    let mut pieces = Vec::with_capacity(2 * gaps.len() + 1);
+    for (position, value) in gaps {
+        pieces.extend([text.split_to(position - done), value.bytes()]);
+        done = position;
+    }
+    Ok(pieces.into_iter().chain([text]).collect())
+}
+
+fn apply<'a, 'd>(
+    document: &'d Document,
+    edits: impl IntoIterator<Item = (&'a str, Option<&'a str>)>,
+    max_gaps: usize,
+) -> Result<Spliced<'d>, String> {
     let mut changes = Changes::new();
-    let mut size = document.root().raw().len() + SLACK;
+    let most_copied = if max_gaps == 0 { usize::MAX } else { MIN_SHARED_BYTES };
+    let mut size = document.root().raw().len().min(most_copied) + SLACK;
     for (pointer, value) in edits {
         if value.is_some_and(|value| !is_json(value)) {
             return Err(format!("the value for `{pointer}` is not JSON"));
@@ -36,7 +76,7 @@ pub fn splice<'a>(
         add(&mut changes, pointer, value)
             .ok_or_else(|| format!("`{pointer}` is not a usable pointer"))?;
     }
-    let mut out = String::with_capacity(size);
+    let mut out = Spliced { text: String::with_capacity(size), gaps: Vec::new(), max_gaps };
     write(document.root(), &changes, &mut out)?;
     Ok(out)
 }
@@ -61,15 +101,15 @@ fn add<'a>(mut changes: &mut Changes<'a>, pointer: &'a str, value: Option<&'a st
     (!overlaps).then_some(())
 }
 
-fn write(container: Node, changes: &Changes, out: &mut String) -> Result<(), String> {
+fn write<'a>(container: Node<'a>, changes: &Changes, out: &mut Spliced<'a>) -> Result<(), String> {
     if container.count().is_none() {
         return Err("a pointer leads through a value that has no children".to_owned());
     }
     let (open, close) = if container.is_array() { ('[', ']') } else { ('{', '}') };
-    out.push(open);
-    let start = out.len();
-    let begin_child = |out: &mut String, key: &str| {
-        if out.len() > start {
+    out.text.push(open);
+    let mut is_first = true;
+    let mut begin_child = |out: &mut String, key: &str| {
+        if !std::mem::take(&mut is_first) {
             out.push(',');
         }
         if !key.is_empty() {
@@ -88,11 +128,14 @@ fn write(container: Node, changes: &Changes, out: &mut String) -> Result<(), Str
             }
         }
         if !matches!(change, Some(Change::Replace(None))) {
-            begin_child(out, key);
+            begin_child(&mut out.text, key);
         }
         match change {
-            None => out.push_str(value.raw()),
-            Some(Change::Replace(new)) => out.push_str(new.unwrap_or_default()),
+            None if value.raw().len() >= MIN_SHARED_BYTES && out.gaps.len() < out.max_gaps => {
+                out.gaps.push((out.text.len(), value))
+            }
+            None => out.text.push_str(value.raw()),
+            Some(Change::Replace(new)) => out.text.push_str(new.unwrap_or_default()),
             Some(Change::Within(inner)) => write(value, inner, out)?,
         }
     }
@@ -105,15 +148,14 @@ fn write(container: Node, changes: &Changes, out: &mut String) -> Result<(), Str
             _ if exists => {}
             Change::Replace(None) if container.is_object() => {}
             Change::Replace(Some(new)) if container.is_object() => {
-                begin_child(out, "");
-                push_quoted(out, step);
-                out.push(':');
-                out.push_str(new);
+                begin_child(&mut out.text, "");
+                push_quoted(&mut out.text, step);
+                out.text.extend([":", new]);
             }
             _ => return Err(format!("a pointer leads through `{step}`, which is not there")),
         }
     }
-    out.push(close);
+    out.text.push(close);
     Ok(())
 }
 
@@ -146,6 +188,18 @@ mod tests {
             r#"{"b":2}"#
         );
         assert_eq!(spliced(r#"{"a":{}}"#, &[("/a/\"", Some("2"))]).unwrap(), r#"{"a":{"\"":2}}"#);
+    }
+
+    #[test]
+    fn sharing_long_values_changes_no_byte() {
+        for (count, length) in [(1, 1), (1, MIN_SHARED_BYTES), (MAX_SHARED + 2, MIN_SHARED_BYTES)] {
+            let long: Vec<_> = (0..count).map(|n| format!("{n}{}", "x".repeat(length))).collect();
+            let json = serde_json::json!({ "a": long, "b": 1, "c": [long, 2] }).to_string();
+            let document = Document::parse(json.into()).unwrap();
+            let edits = [("/a/0", None), ("/b", Some("2")), ("/c/1", None), ("/d", Some("3"))];
+            let shared = splice_sharing(&document, edits).unwrap().into_text();
+            assert_eq!(shared, splice(&document, edits).unwrap());
+        }
     }
 
     #[test]

@@ -115,7 +115,7 @@ async fn plan(model: &Model, request: &Arc<Request>) -> error::Result<Plan> {
     if let Some(relayed) = model.relay(request).await? {
         let body = match relayed.edits.is_empty() {
             true => String::from_utf8_lossy(&request.body).into_owned(),
-            false => model.edited(request, &relayed.edits)?,
+            false => model.edited(request, &relayed.edits)?.into_text(),
         };
         return Ok(Plan::Call(show_call(model, &relayed.call, &body, "relayed")?, None));
     }
