@@ -12,6 +12,8 @@ use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect, m
 use tokio::sync::{Semaphore, SemaphorePermit};
 use wasmtime::{StackCreator, StackMemory};
 
+/// A multiple of every system's page size.
+const PAGE: usize = 64 << 10;
 /// Four for its memory, with the guards around it, and two for its stack.
 const MAPPINGS_PER_INSTANCE: usize = 6;
 /// For threads, code and the allocator, and for instances that take more.
@@ -46,17 +48,16 @@ struct Stack {
 unsafe impl StackCreator for Stacks {
     fn new_stack(&self, size: usize, _: bool) -> wasmtime::Result<Box<dyn StackMemory>> {
         let place = PLACES.try_acquire().map_err(|_| TooManyInstances)?;
-        let page = rustix::param::page_size();
-        let size = size.next_multiple_of(page);
+        let size = size.next_multiple_of(PAGE);
         // With the flags of a guest's memory, the guard page and the guard below it are one mapping.
         let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
         let mapping =
-            unsafe { mmap_anonymous(null_mut(), page + size, ProtFlags::empty(), flags) }?;
+            unsafe { mmap_anonymous(null_mut(), PAGE + size, ProtFlags::empty(), flags) }?;
         let start = mapping.expose_provenance();
-        let (guard, usable) = (start..start + page, start + page..start + page + size);
+        let (guard, usable) = (start..start + PAGE, start + PAGE..start + PAGE + size);
         let stack = Stack { guard, usable, _place: place };
         let access = MprotectFlags::READ | MprotectFlags::WRITE;
-        unsafe { mprotect(mapping.byte_add(page), size, access) }?;
+        unsafe { mprotect(mapping.byte_add(PAGE), size, access) }?;
         Ok(Box::new(stack))
     }
 }

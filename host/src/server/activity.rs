@@ -14,6 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
 use crate::pipeline;
+use crate::wire::with_joined;
 
 pub struct Activity(Mutex<State>);
 
@@ -186,7 +187,11 @@ impl AsyncWrite for Watched {
         context: &mut Context,
         slices: &[IoSlice],
     ) -> Poll<Result<usize>> {
-        let write = Pin::new(&mut self.socket).poll_write_vectored(context, slices);
+        let socket = Pin::new(&mut self.socket);
+        let write = with_joined(slices, |joined| match joined {
+            Some(bytes) => socket.poll_write(context, bytes),
+            None => socket.poll_write_vectored(context, slices),
+        });
         self.note(write)
     }
 

@@ -18,7 +18,7 @@ use ureq_proto::client::state::{RecvBody, RecvResponse};
 use ureq_proto::client::{Call, RecvBodyResult, RecvResponseResult, SendRequestResult};
 
 use super::connect::BoxError;
-use crate::wire::Rope;
+use crate::wire::{Rope, with_joined};
 
 const READ_BYTES: usize = 128 << 10;
 /// Of a reply's head, or of the lines between its chunks.
@@ -216,8 +216,12 @@ impl<S: Socket> Wire<S> {
         while self.unsent.has_remaining() {
             let mut slices = [IoSlice::new(&[]); 8];
             let count = self.unsent.chunks_vectored(&mut slices);
-            match ready!(Pin::new(&mut self.socket).poll_write_vectored(context, &slices[..count]))?
-            {
+            let (socket, slices) = (Pin::new(&mut self.socket), &slices[..count]);
+            let write = with_joined(slices, |joined| match joined {
+                Some(bytes) => socket.poll_write(context, bytes),
+                None => socket.poll_write_vectored(context, slices),
+            });
+            match ready!(write)? {
                 0 => return Poll::Ready(Err(std::io::ErrorKind::WriteZero.into())),
                 written => self.unsent.advance(written),
             }

@@ -32,6 +32,8 @@ struct Chunks {
 struct Calls {
     tools: ClientTools,
     index: u32,
+    /// How each delta of the open call goes on after its text.
+    after_arguments: String,
     /// The open call's arguments, if it is to a custom tool: they are unwrapped once whole.
     wrapped: Option<String>,
 }
@@ -120,13 +122,14 @@ impl Calls {
         match (step, &mut self.wrapped) {
             (Step::Open, _) => {
                 let form = self.tools.restore(name).form;
+                self.after_arguments = format!(r#"}},"index":{index}}}]}}"#);
                 self.wrapped = (form == ToolForm::FreeText).then(String::new);
                 send(tool_call(form, id.clone(), name.clone(), String::new()));
             }
             (Step::Delta(text), Some(wrapped)) => wrapped.push_str(text),
             (Step::Delta(text), None) => {
                 let before = r#""delta":{"tool_calls":[{"function":{"arguments":"#;
-                chunks.text(before, text, &format!(r#"}},"index":{index}}}]}}"#), out);
+                chunks.text(before, text, &self.after_arguments, out);
             }
             (Step::Close { .. }, wrapped) => {
                 if let Some(arguments) = take(wrapped) {
