@@ -11,7 +11,9 @@ use wasmtime::Result;
 use crate::request::{Pattern, PatternIndex};
 
 const MAX_SOURCE_BYTES: usize = 4096;
-/// One pass of the index costs about as much as this many single searches.
+/// One pass of the index costs about as much as searching for this many needles singly.
+const MIN_INDEXED_NEEDLES: usize = 100;
+/// A request that an early rule takes never pays for the pass.
 pub const SEARCHES_BEFORE_INDEX: usize = 16;
 /// A search that could take more steps, at some ten nanoseconds each, leaves the worker.
 const MAX_STEPS_ON_WORKER: usize = 4 << 20;
@@ -99,7 +101,9 @@ impl Patterns {
     /// Indexes the patterns prepared so far. Later ones are searched for singly.
     pub async fn build_index(&self) -> Result<()> {
         let all: Vec<_> = self.known.lock().all.values().cloned().collect();
-        if all.len() <= SEARCHES_BEFORE_INDEX {
+        if all.iter().map(|prepared| prepared.pattern.needles()).sum::<usize>()
+            <= MIN_INDEXED_NEEDLES
+        {
             return Ok(());
         }
         for (position, prepared) in all.iter().enumerate() {

@@ -7,6 +7,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rustix::io::Errno;
 use tokio::time::{Instant, timeout_at};
 use wasmtime::component::Instance;
 use wasmtime::{Store, format_err};
@@ -125,9 +126,10 @@ impl<W: World> Pool<W> {
 
     /// The outer layers of a trap are its backtrace.
     fn fault(&self, fault: &wasmtime::Error) -> Error {
-        match fault.downcast_ref::<TooManyInstances>() {
-            Some(shortage) => Error::overloaded(shortage),
-            None => self.loaded.fault(fault.root_cause()),
+        let cause = fault.root_cause();
+        match cause.is::<TooManyInstances>() || cause.downcast_ref() == Some(&Errno::NOMEM) {
+            true => Error::overloaded(cause),
+            false => self.loaded.fault(cause),
         }
     }
 }

@@ -12,8 +12,9 @@ use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect, m
 use tokio::sync::{Semaphore, SemaphorePermit};
 use wasmtime::{StackCreator, StackMemory};
 
-/// A multiple of every system's page size.
-const PAGE: usize = 64 << 10;
+/// Linux aligns a guest's memory to a huge page. A stack of any other size would leave a gap beside
+/// it, and their guards would be two mappings.
+const PAGE: usize = 2 << 20;
 /// Four for its memory, with the guards around it, and two for its stack.
 const MAPPINGS_PER_INSTANCE: usize = 6;
 /// For threads, code and the allocator, and for instances that take more.

@@ -57,7 +57,8 @@ pub struct Request {
     body_as_pivot: OnceLock<Option<Pivot>>,
     classify: OnceLock<Classify>,
     verdict: OnceCell<Option<Box<Verdict>>>,
-    unescaped: search::Unescaped,
+    /// The body's strings, for all its searches.
+    unescaped: OnceLock<Vec<u8>>,
     streamed: OnceLock<bool>,
 }
 
@@ -86,7 +87,7 @@ impl Request {
             body_as_pivot: OnceLock::new(),
             classify: OnceLock::new(),
             verdict: OnceCell::new(),
-            unescaped: search::Unescaped::default(),
+            unescaped: OnceLock::new(),
             streamed: OnceLock::new(),
         }
     }

@@ -1,7 +1,5 @@
 //! Searching a body so that the result does not depend on how its JSON strings are spelt.
 
-use std::sync::{LazyLock, OnceLock};
-
 use aho_corasick::AhoCorasick;
 use memchr::memmem::{self, Finder};
 use regex::bytes::{Regex, RegexBuilder};
@@ -64,6 +62,11 @@ impl Pattern {
         let needles = needles
             .map(|all| all.into_iter().map(|needle| Finder::new(needle).into_owned()).collect());
         Self { bytes, steps_per_byte: 1, regex, needles, plain }
+    }
+
+    /// How many searches for text it takes without an index.
+    pub fn needles(&self) -> usize {
+        self.needles.as_ref().map_or(0, Vec::len)
     }
 
     pub fn is_match(&self, text: &[u8]) -> bool {
@@ -148,13 +151,6 @@ impl PatternIndex {
     }
 }
 
-/// What is worked out at most once for all the searches of a body.
-#[derive(Default)]
-pub(super) struct Unescaped {
-    hides_ascii: OnceLock<bool>,
-    strings: OnceLock<Vec<u8>>,
-}
-
 impl Request {
     /// Whether the pattern is in the raw body, or in any of its strings once unescaped.
     pub fn body_matches(&self, pattern: &Pattern) -> bool {
@@ -182,22 +178,13 @@ impl Request {
 
     /// The raw body and then, unless it would show every `plain` needle, the unescaped strings.
     fn haystacks(&self, plain: bool) -> impl Iterator<Item = &[u8]> {
-        let unescaped =
-            std::iter::once_with(move || (!plain || self.hides_ascii()).then(|| self.strings()));
+        let may_hide = !plain || self.json.as_ref().is_some_and(|json| json.hides_ascii);
+        let unescaped = std::iter::once_with(move || may_hide.then(|| self.strings()));
         std::iter::once(&*self.body).chain(unescaped.flatten())
     }
 
-    /// Whether printable ASCII is spelt as an escape, as Go does with `<`.
-    fn hides_ascii(&self) -> bool {
-        *self.unescaped.hides_ascii.get_or_init(|| {
-            static ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(br"\u00"));
-            let mut escapes = ESCAPE.find_iter(&self.body);
-            escapes.any(|start| matches!(self.body.get(start + 4), Some(b'2'..=b'7')))
-        })
-    }
-
     fn strings(&self) -> &[u8] {
-        self.unescaped.strings.get_or_init(|| {
+        self.unescaped.get_or_init(|| {
             let json = self.json.as_ref().map_or("", |document| document.root().raw());
             let mut strings = Vec::with_capacity(json.len());
             for string in string_literals(json).filter_map(|literal| unescape(&json[literal])) {

@@ -25,6 +25,8 @@ pub struct Document {
     /// The same bytes.
     text: FastStr,
     root: Range<usize>,
+    /// Printable ASCII is spelt as an escape somewhere, so a search of the text could miss it.
+    pub hides_ascii: bool,
     top: Arc<[Child]>,
     /// The children of the nested containers visited so far, by where each starts.
     nested: Mutex<BTreeMap<usize, Arc<[Child]>>>,
@@ -51,6 +53,7 @@ impl Document {
         let found = children(&text, root.clone(), max_values)?;
         let lists = found.lists.into_iter().map(|(start, elements)| (start, elements.into()));
         Ok(Self {
+            hides_ascii: found.hides_ascii,
             body,
             text,
             root,

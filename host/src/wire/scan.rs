@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::quotes::word_end;
-use super::{Malformed, checked_string_end};
+use super::Malformed;
+use super::literal::long_string_end;
+use super::quotes::Words;
 
 const MAX_DEPTH: usize = 256;
 const USUAL_CHILDREN: usize = 12;
@@ -23,6 +24,7 @@ pub struct Child {
 struct Scanner<'a> {
     json: &'a [u8],
     position: usize,
+    words: Words,
     found: Found,
     elements_noted: usize,
     values_left: usize,
@@ -33,6 +35,8 @@ pub struct Found {
     pub children: Vec<Child>,
     /// The elements of children that are lists, by where each list starts.
     pub lists: Vec<(usize, Vec<Child>)>,
+    /// Printable ASCII is spelt as an escape, as Go does with `<`.
+    pub hides_ascii: bool,
 }
 
 /// Checks that `range` holds one array or object and nothing else, and returns its children.
@@ -40,6 +44,7 @@ pub fn children(text: &str, range: Range<usize>, max_values: usize) -> Result<Fo
     let mut scanner = Scanner {
         json: &text.as_bytes()[..range.end],
         position: range.start,
+        words: Words::NEW,
         found: Found::default(),
         elements_noted: 0,
         values_left: max_values,
@@ -99,7 +104,7 @@ impl Scanner<'_> {
             let (key, is_plain) = if is_object { self.key()? } else { (0..0, false) };
             let (first, start) = (self.peek(), self.position);
             match first {
-                Some(b'"') => self.string()?,
+                Some(b'"') => _ = self.string()?,
                 Some(b'[' | b'{') => self.container(depth + 1)?,
                 _ => {
                     self.position +=
@@ -128,22 +133,21 @@ impl Scanner<'_> {
             return Err(Stop::Expected("a key in double quotes"));
         }
         let start = self.position;
-        let word = word_end(self.json, start);
-        match word {
-            Some(end) => self.position = end,
-            None => self.string()?,
-        }
-        let key = (start..self.position, word.is_some());
+        let is_plain = self.string()?;
+        let key = (start..self.position, is_plain);
         self.take(b':').then_some(key).ok_or(Stop::Expected("`:`"))
     }
 
+    /// True if the string is known to have no escape.
     #[inline(always)]
-    fn string(&mut self) -> Result<(), Stop> {
-        let end = checked_string_end(self.json, self.position);
+    fn string(&mut self) -> Result<bool, Stop> {
+        let word = self.words.end(self.json, self.position);
+        let end =
+            word.or_else(|| long_string_end(self.json, self.position, &mut self.found.hides_ascii));
         self.position = end.ok_or(Stop::Expected(
             "a closed string with valid escapes and no control characters",
         ))?;
-        Ok(())
+        Ok(word.is_some())
     }
 }
 

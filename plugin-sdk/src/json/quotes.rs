@@ -87,6 +87,44 @@ pub fn word_end(json: &[u8], quote: usize) -> Option<usize> {
     (*bytes.get(length)? == b'"').then_some(quote + length + 2)
 }
 
+/// Finds the ends of plain strings, one after another. It keeps where a block's special bytes
+/// are, so that finding one end does not have to wait for a vector after the last.
+#[derive(Clone, Copy)]
+pub struct Words {
+    block: usize,
+    special: u64,
+}
+
+impl Words {
+    pub const NEW: Self = Self { block: usize::MAX, special: 0 };
+
+    /// The position after the string that opens at `quote`, if it has no escape and ends in this
+    /// block or the next. `json` is the same in every call.
+    #[inline(always)]
+    pub fn end(&mut self, json: &[u8], quote: usize) -> Option<usize> {
+        let mut from = quote + 1;
+        if from / WIDTH != self.block {
+            *self = Self::read(json, from / WIDTH);
+        }
+        let mut ahead = self.special >> (from % WIDTH);
+        if ahead == 0 {
+            *self = Self::read(json, self.block + 1);
+            (from, ahead) = (self.block * WIDTH, self.special);
+        }
+        let end = from + ahead.trailing_zeros() as usize;
+        (*json.get(end)? == b'"').then_some(end + 1)
+    }
+
+    #[inline(never)]
+    fn read(json: &[u8], block: usize) -> Self {
+        let (rest, tail) = (json.get(block * WIDTH..).unwrap_or_default(), &mut None);
+        let bytes = Portable::load(rest.first_chunk().unwrap_or_else(|| tail.insert(padded(rest))))
+            .vector();
+        let [quote, backslash] = [b'"', b'\\'].map(|byte| bytes.eq(&u8x64::splat(byte)));
+        Self { block, special: (quote | backslash | bytes.le(&u8x64::splat(0x1f))).bitmask() }
+    }
+}
+
 /// The position after the string that opens at `quote`; none if it never closes.
 #[inline(always)]
 pub fn string_end(json: &[u8], quote: usize) -> Option<usize> {
@@ -139,6 +177,20 @@ fn escaped(backslashes: u64, first_is_escaped: bool) -> (u64, bool) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_word_ends_where_its_string_does_and_only_if_it_is_plain() {
+        for (offset, length) in
+            (0..70).flat_map(|offset| (0..200).map(move |length| (offset, length)))
+        {
+            for (last, is_plain) in [("a", true), ("\\\"", false), ("\n", false)] {
+                let json = format!("{:offset$}\"{}{last}\"", "", "a".repeat(length));
+                let end = { Words::NEW }.end(json.as_bytes(), offset);
+                assert!(end.is_none_or(|end| is_plain && end == json.len()), "{json}");
+                assert!(end.is_some() || !is_plain || length > WIDTH - 2, "{json}");
+            }
+        }
+    }
 
     #[test]
     fn any_run_of_backslashes_at_any_offset_is_counted() {

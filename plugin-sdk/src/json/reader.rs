@@ -10,7 +10,7 @@ use serde::de::{
 use serde_json::{Error, Result};
 
 use super::escapes::unescape;
-use super::quotes::{Block, Lanes, WIDTH, string_end, word_end};
+use super::quotes::{Block, Lanes, WIDTH, Words, string_end};
 use super::raw::RAW_VALUE;
 use super::text::TEXT_OR;
 
@@ -22,11 +22,12 @@ pub fn read<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
 pub struct Reader<'a> {
     json: &'a str,
     position: usize,
+    words: Words,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(json: &'a str) -> Self {
-        Self { json, position: 0 }
+        Self { json, position: 0, words: Words::NEW }
     }
 
     /// The next byte that is neither white space nor a separator.
@@ -56,7 +57,7 @@ impl<'a> Reader<'a> {
         let first = self.peek()?;
         let (bytes, start) = (self.json.as_bytes(), self.position);
         let end = match first {
-            b'"' => string_end(bytes, start),
+            b'"' => self.words.end(bytes, start).or_else(|| string_end(bytes, start)),
             b'[' | b'{' => container_end(bytes, start),
             _ => {
                 let in_scalar = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
@@ -71,7 +72,7 @@ impl<'a> Reader<'a> {
     #[inline(always)]
     fn word(&mut self) -> Option<&'a str> {
         let start = (self.peek().ok()? == b'"').then_some(self.position)?;
-        self.position = word_end(self.json.as_bytes(), start)?;
+        self.position = self.words.end(self.json.as_bytes(), start)?;
         self.json.get(start + 1..self.position - 1)
     }
 
