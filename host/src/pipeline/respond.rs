@@ -160,25 +160,29 @@ pub fn finish(exchange: &Exchange, outcome: Result<Response>) -> Response {
     }
     exchange.note(|record| {
         record.allowance.add_headers(headers);
-        record.dropped.sort();
-        record.dropped.dedup();
-        let dropped = record.dropped.join(", ");
-        let values = [
-            (RULE, record.rule.as_ref().map(|rule| rule.name.as_str())),
-            (INTENT, record.intent.as_deref()),
-            (MODEL, record.model.as_ref().map(|model| model.name())),
+        let names = [
+            (RULE, record.rule.as_ref().map(|rule| rule.label.as_str())),
+            (MODEL, record.model.as_ref().map(|model| model.names.name.as_str())),
             (FALLBACK, record.fallback.filter(|_| error.is_none())),
             (CACHE, record.cache),
-            (
-                DROPPED,
-                (!dropped.is_empty())
-                    .then(|| &dropped[..dropped.floor_char_boundary(MAX_DROPPED_BYTES)]),
-            ),
         ];
-        for (name, value) in values {
-            if let Some(value) = value {
-                headers.insert(name, text(value));
-            }
+        for (header, name) in names {
+            match name {
+                Some(name) if is_plain(name) => {
+                    headers.insert(header, HeaderValue::from_static(name))
+                }
+                Some(name) => headers.insert(header, text(name)),
+                None => None,
+            };
+        }
+        if let Some(intent) = &record.intent {
+            headers.insert(INTENT, text(intent));
+        }
+        if !record.dropped.is_empty() {
+            record.dropped.sort();
+            record.dropped.dedup();
+            let all = record.dropped.join(", ");
+            headers.insert(DROPPED, text(&all[..all.floor_char_boundary(MAX_DROPPED_BYTES)]));
         }
         if record.truncated > 0 {
             headers.insert(TRUNCATED, record.truncated.into());
@@ -211,13 +215,16 @@ fn refusal(exchange: &Exchange, error: &Error) -> Response {
     response
 }
 
+fn is_plain(value: &str) -> bool {
+    value.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b'&'..=b'~'))
+}
+
 /// Names may be in any script, and headers only in ASCII.
 fn text(value: &str) -> HeaderValue {
     const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
-    let encoded =
-        match value.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b'&'..=b'~')) {
-            true => Cow::Borrowed(value),
-            false => utf8_percent_encode(value, ESCAPED).into(),
-        };
+    let encoded = match is_plain(value) {
+        true => Cow::Borrowed(value),
+        false => utf8_percent_encode(value, ESCAPED).into(),
+    };
     HeaderValue::from_str(&encoded).expect("it is visible ASCII")
 }

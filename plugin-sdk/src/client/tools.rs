@@ -67,6 +67,14 @@ impl ClientTools {
         flat
     }
 
+    /// Once all are declared: forgets those that [`restore`](Self::restore) would guess.
+    pub fn without_plain(mut self) -> Self {
+        self.0.retain(|flat, tool| {
+            tool.form != ToolForm::Function || tool.namespace.is_some() || tool.name != *flat
+        });
+        self
+    }
+
     /// The tool that the model called. One that it made up counts as a function.
     pub fn restore(&self, pivot_name: &str) -> ClientTool {
         self.0.get(pivot_name).cloned().unwrap_or_else(|| ClientTool {

@@ -1,48 +1,64 @@
 //! Between a string's characters and its spelling in JSON. The host compiles this file too.
 //!
-//! Text moves sixteen bytes at a time: in a guest, a copy of any other length is a call to the
+//! Text moves in steps of a fixed length: in a guest, any other copy is a call to the
 //! runtime, which costs more than the few bytes between two escapes.
 
 use std::borrow::Cow;
 use std::mem::MaybeUninit;
 
-use super::quotes::plain_length;
+use super::quotes::{Block, WIDTH, plain_length};
 
 /// The room that an output needs beyond its text, so that it never has to grow.
 pub const SLACK: usize = 16;
+/// The most bytes between two escapes that move in one step.
+const SHORT_RUN: usize = 32;
 
 /// The characters that `spelling`, a string without its quotes, stands for; none if an escape is
 /// broken. Half of a surrogate pair, which JavaScript clients can send, becomes U+FFFD.
 pub fn unescape(spelling: &str) -> Option<Cow<'_, str>> {
-    let mut rest = spelling.as_bytes();
-    if rest.chunks(SLACK).all(|bytes| plain_length(&window(bytes)) == bytes.len()) {
+    let bytes = spelling.as_bytes();
+    if bytes.len() <= SLACK && plain_length(&window(bytes)) == bytes.len() {
         return Some(Cow::Borrowed(spelling));
     }
-    // No escape is shorter than what it stands for.
-    let mut out = Vec::with_capacity(rest.len() + SLACK);
-    let (room, mut length) = (out.spare_capacity_mut(), 0);
-    while let Some(byte) = copy_plain(&mut rest, room, &mut length) {
-        let meant = match byte {
-            b'\\' => MEANT[usize::from(*rest.split_off_first()?)]?,
-            _ => byte,
-        };
-        if meant != b'u' {
-            length += put(room, length, [meant]);
-            continue;
+    let (mut out, mut length, mut done, mut carry) = (Vec::new(), 0, 0, false);
+    for start in (0..=bytes.len()).step_by(WIDTH) {
+        let mut escaped = <Block>::read(bytes, start, &mut carry)?.escaped;
+        if escaped != 0 && done == 0 {
+            // No escape is shorter than what it stands for.
+            out.reserve_exact(bytes.len() + SHORT_RUN);
         }
-        loop {
-            let mut bytes = [0; 4];
-            let width = character(&mut rest)?.encode_utf8(&mut bytes).len();
-            length += put(room, length, bytes).min(width);
-            let Some(next) = rest.strip_prefix(br"\u") else { break };
-            rest = next;
+        let room = out.spare_capacity_mut();
+        while escaped != 0 {
+            let letter = start + escaped.trailing_zeros() as usize;
+            escaped &= escaped - 1;
+            // The second half of a pair is taken with the first.
+            let Some(run) = letter.checked_sub(done + 1) else { continue };
+            length += match bytes[done..].first_chunk::<SHORT_RUN>() {
+                Some(ahead) if run <= SHORT_RUN => put(room, length, *ahead).min(run),
+                _ => room[length..length + run].write_copy_of_slice(&bytes[done..done + run]).len(),
+            };
+            let mut rest = bytes.get(letter + 1..)?;
+            length += match MEANT[usize::from(bytes[letter])]? {
+                b'u' => {
+                    let mut encoded = [0; 4];
+                    let width = character(&mut rest)?.encode_utf8(&mut encoded).len();
+                    put(room, length, encoded).min(width)
+                }
+                meant => put(room, length, [meant]),
+            };
+            done = bytes.len() - rest.len();
         }
     }
+    if done == 0 {
+        return Some(Cow::Borrowed(spelling));
+    }
     // SAFETY: this much is written: `spelling`, with runs of ASCII replaced by whole characters.
-    Some(Cow::Owned(unsafe {
+    let mut text = unsafe {
         out.set_len(length);
         String::from_utf8_unchecked(out)
-    }))
+    };
+    text.push_str(&spelling[done..]);
+    Some(Cow::Owned(text))
 }
 
 /// What each byte stands for after a backslash. A table, because a branch would be a guess.
@@ -153,7 +169,7 @@ mod tests {
     fn every_kind_of_character_at_every_offset_agrees_with_serde_json() {
         let others = ['"', '\\', '/', '\u{7f}', 'é', '翻', '😀'];
         for character in ('\0'..=' ').chain(others) {
-            for (before, after) in (0..35).flat_map(|before| [(before, 0), (before, 35 - before)]) {
+            for (before, after) in (0..70).flat_map(|before| [(before, 0), (before, 70 - before)]) {
                 let text = format!("{}{character}{}", "a".repeat(before), "é".repeat(after));
                 let mut ours = String::new();
                 push_quoted(&mut ours, &text);
@@ -172,7 +188,9 @@ mod tests {
     fn half_a_pair_is_replaced_and_a_broken_escape_refused() {
         assert_eq!(unescape(r"\ud83d\u0041\ude00\/").unwrap(), "\u{fffd}A\u{fffd}/");
         for broken in [r"\", r"\x", r"\u12", r"\u12é", r"\u+123", r"\ud83d\u12"] {
-            assert_eq!(unescape(broken), None, "{broken}");
+            for before in [0, WIDTH - 1, WIDTH] {
+                assert_eq!(unescape(&format!("{:before$}{broken}", "")), None, "{broken}");
+            }
         }
     }
 }

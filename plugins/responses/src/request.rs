@@ -83,7 +83,12 @@ pub fn decode(body: &str) -> Result<Decoded<State>, Failure> {
     if let Some(verbosity) = text.verbosity {
         chat.rest.insert("verbosity", verbosity);
     }
-    Ok(losses.finish(chat, fields, SAME_IN_PIVOT, State { tools: tools.names, settings }))
+    Ok(losses.finish(
+        chat,
+        fields,
+        SAME_IN_PIVOT,
+        State { tools: tools.names.without_plain(), settings },
+    ))
 }
 
 fn settings(mut fields: Fields) -> Vec<(String, Box<RawValue>)> {
