@@ -64,7 +64,8 @@ SOAK_SEED ?= 1
 soak: release
 	scripts/require redis-server
 	SOAK_SECONDS=$(SOAK_SECONDS) SOAK_REQUESTS=$(SOAK_REQUESTS) SOAK_SEED=$(SOAK_SEED) \
-		cargo test --release --locked -p agentrouter-tests --test e2e a_bad_day -- --nocapture
+		AGENTROUTER_BIN="$(abspath $(TARGET))/release/agentrouter" \
+		cargo test --workspace --locked --test e2e a_bad_day -- --nocapture
 
 FUZZ_SECONDS ?= 300
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard fuzz/src/bin/*.rs)))

@@ -83,9 +83,11 @@ async fn serve_http(
             // A stream wakes this task for each chunk. The other two have its waker by then, and
             // their flags cost less to read than they do to poll.
             let must_drain = !is_draining && shared.gateway.is_draining();
-            if std::mem::replace(&mut is_watching, true) && !must_drain && !check.is_elapsed() {
+            if is_watching && !must_drain && !check.is_elapsed() {
                 return Poll::Pending;
             }
+            // A task that has used up its turn is polled again, but sets no timer in this one.
+            is_watching = tokio::task::coop::has_budget_remaining();
             let left = match !is_draining && draining.as_mut().poll(context).is_ready() {
                 true => {
                     connection.as_mut().graceful_shutdown();

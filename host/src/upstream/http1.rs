@@ -23,6 +23,8 @@ use crate::wire::{Rope, with_joined};
 const READ_BYTES: usize = 128 << 10;
 /// Of a reply's head, or of the lines between its chunks.
 const MAX_UNPARSED_BYTES: usize = 128 << 10;
+/// Of one reply, with interim ones such as `102 Processing`.
+const MAX_HEADS: usize = 1000;
 /// For the request line's fixed words, and for the headers that are added here.
 const HEAD_ALLOWANCE: usize = 64;
 
@@ -78,9 +80,16 @@ pub async fn send<S: Socket>(
         write(request).map_err(|error| Unanswered { error, was_silent: false })?;
     let (sending, unparsed, mut was_silent) = (Sending::Going, Vec::new(), true);
     let mut wire = Wire { socket, unsent, sending, unparsed, is_worth_parsing: false };
+    let mut heads = 0;
     let mut parse = |input: &[u8]| {
         was_silent = false;
-        Ok(call.try_response(input, false)?)
+        let (used, head) = call.try_response(input, false)?;
+        heads += usize::from(used > 0);
+        if heads > MAX_HEADS {
+            Err("it sent only interim replies".into())
+        } else {
+            Ok((used, head))
+        }
     };
     let head = poll_fn(|context| wire.poll_parsed(context, &mut parse)).await;
     let head = head.and_then(|head| Ok(head.ok_or("the connection closed before a reply")?));
@@ -304,6 +313,8 @@ mod tests {
         assert_eq!(outcome(Method::HEAD, "", get.len() + 1, ok, 99).await, "200  true");
         let early = outcome(Method::GET, &"x".repeat(999), 9, &format!("{ok}a"), 99).await;
         assert_eq!(early, "200 a false");
+        let interim = "HTTP/1.1 102 Processing\r\n\r\n".repeat(MAX_HEADS) + ok + "a";
+        assert_eq!(outcome(Method::GET, "", get.len(), &interim, 99).await, "no reply");
         let endless = format!("HTTP/1.1 200 OK\r\nName: {}", "x".repeat(4 * MAX_UNPARSED_BYTES));
         assert_eq!(
             outcome(Method::GET, "", get.len(), &(endless + "\r\n\r\n"), 1 << 15).await,
