@@ -1,20 +1,22 @@
 //! Choosing a request's targets by the routing rules.
 
 mod explain;
+mod load;
+mod matcher;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use http::{StatusCode, header};
-use regex::Regex;
+use http::StatusCode;
 use smallvec::SmallVec;
 
 pub use explain::RuleTrial;
 
+use self::matcher::Matcher;
 use crate::api::Api;
-use crate::config::{self, Config, KeyPath, Problem, did_you_mean, key_path};
+use crate::config::KeyPath;
 use crate::error::{Error, Result};
-use crate::plugin::{Catalog, Conditions, Router};
+use crate::plugin::{Conditions, Router};
 use crate::request::Request;
 use crate::telemetry::Name;
 use crate::upstream::{Degrade, Group};
@@ -64,72 +66,7 @@ pub struct Routing {
     pub targets: Targets,
 }
 
-struct Matcher {
-    config: config::Match,
-    path: Option<Regex>,
-    content_type: Option<Regex>,
-}
-
 impl Routing {
-    pub async fn new(
-        config: &Config,
-        targets: Targets,
-        catalog: &Catalog,
-        problems: &mut Vec<Problem>,
-    ) -> Self {
-        let routers = start_routers(config, catalog, problems).await;
-        let (mut rules, mut matchers, mut conditioned) =
-            (Vec::new(), Vec::<Matcher>::new(), Vec::new());
-        for (index, rule) in config.routing_rules.iter().enumerate() {
-            let matcher = matchers
-                .iter()
-                .position(|known| known.config == rule.r#match)
-                .unwrap_or_else(|| {
-                    matchers.push(Matcher::new(&rule.r#match));
-                    matchers.len() - 1
-                });
-            let condition = rule.condition.as_ref().map(|condition| {
-                conditioned
-                    .push((key_path!["routing_rules", index, "condition"], condition.clone()));
-                conditioned.len() as u32 - 1
-            });
-            let target = |name: &String| targets.get(name).cloned();
-            let compiled = Rule {
-                name: rule.name.clone(),
-                label: Name::of(&rule.name),
-                condition_text: rule.condition.clone().unwrap_or_default(),
-                matcher,
-                condition,
-                router: rule.plugin.as_deref().and_then(|name| routers.get(name)?.clone()),
-                target: rule.target_model.as_ref().and_then(target),
-                fallbacks: rule.fallback_model.as_slice().iter().filter_map(target).collect(),
-                degrade: rule.degrade.map(Degrade::new),
-                notice: rule.fallback_notice.clone(),
-            };
-            rules.push((rule.priority, Arc::new(compiled)));
-        }
-        for (index, workflow) in config.workflows.iter().enumerate() {
-            conditioned.extend(workflow.steps.iter().enumerate().filter_map(|(at, step)| {
-                Some((key_path!["workflows", index, "steps", at, "when"], step.when.clone()?))
-            }));
-        }
-        let (condition_keys, sources): (Vec<_>, _) = conditioned.into_iter().unzip();
-        rules.sort_by_key(|(priority, _)| std::cmp::Reverse(*priority));
-        Self {
-            rules: rules.into_iter().map(|(_, rule)| rule).collect(),
-            matchers,
-            conditions: compile_conditions(config, catalog, &condition_keys, sources, problems)
-                .await,
-            condition_keys,
-            default: config
-                .routing
-                .default_model
-                .as_ref()
-                .and_then(|name| targets.get(name).cloned()),
-            targets,
-        }
-    }
-
     pub async fn route(&self, request: &Arc<Request>) -> Result<Route> {
         let matched: SmallVec<[bool; 16]> =
             self.matchers.iter().map(|matcher| matcher.mismatch(request).is_none()).collect();
@@ -236,42 +173,6 @@ impl Routing {
     }
 }
 
-impl Matcher {
-    /// The config has checked the regexes.
-    fn new(config: &config::Match) -> Self {
-        let (path, content_type) = (config.path_regex(), config.content_type_regex());
-        Self {
-            config: config.clone(),
-            path: path.and_then(|regex| regex.ok()),
-            content_type: content_type.and_then(|regex| regex.ok()),
-        }
-    }
-
-    /// The first part of the request that does not fit, with what the config wants of it.
-    fn mismatch(&self, request: &Request) -> Option<(&'static str, &str)> {
-        let media_type = || {
-            let header = request
-                .head
-                .headers
-                .get(header::CONTENT_TYPE)
-                .and_then(|value| value.to_str().ok());
-            header.and_then(|header| header.split(';').next()).unwrap_or_default().trim()
-        };
-        let config::Match { method, path, content_type } = &self.config;
-        let is_other = |name: &String| !name.eq_ignore_ascii_case(request.head.method.as_str());
-        let (part, wanted) = if method.as_ref().is_some_and(is_other) {
-            ("method", method)
-        } else if self.path.as_ref().is_some_and(|path| !path.is_match(request.path())) {
-            ("path", path)
-        } else if self.content_type.as_ref().is_some_and(|wanted| !wanted.is_match(media_type())) {
-            ("content type", content_type)
-        } else {
-            return None;
-        };
-        Some((part, wanted.as_deref()?))
-    }
-}
-
 fn no_route(request: &Request) -> Error {
     let not_found = |code, message: String| Error::refused(StatusCode::NOT_FOUND, code, message);
     match (request.api, request.model()) {
@@ -294,55 +195,4 @@ fn no_route(request: &Request) -> Error {
                 .to_owned(),
         ),
     }
-}
-
-/// A router that does not start is none, and has been reported.
-async fn start_routers<'a>(
-    config: &'a Config,
-    catalog: &Catalog,
-    problems: &mut Vec<Problem>,
-) -> HashMap<&'a str, Option<Router>> {
-    let mut routers = HashMap::new();
-    for (index, rule) in config.routing_rules.iter().enumerate() {
-        let Some(name) = rule.plugin.as_deref() else { continue };
-        if !config.plugins.contains_key(name) {
-            let problem = Problem::error(
-                key_path!["routing_rules", index, "plugin"],
-                format!("there is no plugin `{name}`"),
-            );
-            let suggestion = did_you_mean(name, config.plugins.keys().map(String::as_str));
-            problems.push(problem.help(
-                suggestion.unwrap_or_else(|| format!("add `[plugins.{name}]` with its `path`")),
-            ));
-        } else if let (false, Some(loaded)) = (routers.contains_key(name), catalog.get(name)) {
-            let started = Router::start(loaded).await;
-            routers.insert(
-                name,
-                started.map_err(|fault| problems.push(loaded.cannot_start(&fault))).ok(),
-            );
-        }
-    }
-    routers
-}
-
-async fn compile_conditions(
-    config: &Config,
-    catalog: &Catalog,
-    keys: &[KeyPath],
-    conditions: Vec<String>,
-    problems: &mut Vec<Problem>,
-) -> Option<Conditions> {
-    let loaded = catalog.get("conditions")?;
-    let models = config.model_list.iter().map(|model| model.name.clone()).collect();
-    let intents = config.intents.iter().map(|intent| intent.name.clone()).collect();
-    match Conditions::compile(loaded, conditions, models, intents).await {
-        Ok(Ok(conditions)) => return Some(conditions),
-        Ok(Err(found)) => problems.extend(found.into_iter().map(|problem| {
-            let key = keys.get(problem.condition as usize).cloned().unwrap_or_default();
-            let within = problem.start as usize..problem.end as usize;
-            Problem::error(key, problem.message).within(within)
-        })),
-        Err(fault) => problems.push(loaded.cannot_start(&fault)),
-    }
-    None
 }

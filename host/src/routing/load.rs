@@ -1,0 +1,122 @@
+//! Making the config's rules ready to run.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Matcher, Routing, Rule, Targets};
+use crate::config::{Config, KeyPath, Problem, did_you_mean, key_path};
+use crate::plugin::{Catalog, Conditions, Router};
+use crate::telemetry::Name;
+use crate::upstream::Degrade;
+
+impl Routing {
+    pub async fn new(
+        config: &Config,
+        targets: Targets,
+        catalog: &Catalog,
+        problems: &mut Vec<Problem>,
+    ) -> Self {
+        let routers = start_routers(config, catalog, problems).await;
+        let (mut rules, mut matchers, mut conditioned) =
+            (Vec::new(), Vec::<Matcher>::new(), Vec::new());
+        for (index, rule) in config.routing_rules.iter().enumerate() {
+            let matcher = matchers
+                .iter()
+                .position(|known| known.config == rule.r#match)
+                .unwrap_or_else(|| {
+                    matchers.push(Matcher::new(&rule.r#match));
+                    matchers.len() - 1
+                });
+            let condition = rule.condition.as_ref().map(|condition| {
+                conditioned
+                    .push((key_path!["routing_rules", index, "condition"], condition.clone()));
+                conditioned.len() as u32 - 1
+            });
+            let target = |name: &String| targets.get(name).cloned();
+            let compiled = Rule {
+                name: rule.name.clone(),
+                label: Name::of(&rule.name),
+                condition_text: rule.condition.clone().unwrap_or_default(),
+                matcher,
+                condition,
+                router: rule.plugin.as_deref().and_then(|name| routers.get(name)?.clone()),
+                target: rule.target_model.as_ref().and_then(target),
+                fallbacks: rule.fallback_model.as_slice().iter().filter_map(target).collect(),
+                degrade: rule.degrade.map(Degrade::new),
+                notice: rule.fallback_notice.clone(),
+            };
+            rules.push((rule.priority, Arc::new(compiled)));
+        }
+        for (index, workflow) in config.workflows.iter().enumerate() {
+            conditioned.extend(workflow.steps.iter().enumerate().filter_map(|(at, step)| {
+                Some((key_path!["workflows", index, "steps", at, "when"], step.when.clone()?))
+            }));
+        }
+        let (condition_keys, sources): (Vec<_>, _) = conditioned.into_iter().unzip();
+        rules.sort_by_key(|(priority, _)| std::cmp::Reverse(*priority));
+        Self {
+            rules: rules.into_iter().map(|(_, rule)| rule).collect(),
+            matchers,
+            conditions: compile_conditions(config, catalog, &condition_keys, sources, problems)
+                .await,
+            condition_keys,
+            default: config
+                .routing
+                .default_model
+                .as_ref()
+                .and_then(|name| targets.get(name).cloned()),
+            targets,
+        }
+    }
+}
+
+/// A router that does not start is none, and has been reported.
+async fn start_routers<'a>(
+    config: &'a Config,
+    catalog: &Catalog,
+    problems: &mut Vec<Problem>,
+) -> HashMap<&'a str, Option<Router>> {
+    let mut routers = HashMap::new();
+    for (index, rule) in config.routing_rules.iter().enumerate() {
+        let Some(name) = rule.plugin.as_deref() else { continue };
+        if !config.plugins.contains_key(name) {
+            let problem = Problem::error(
+                key_path!["routing_rules", index, "plugin"],
+                format!("there is no plugin `{name}`"),
+            );
+            let suggestion = did_you_mean(name, config.plugins.keys().map(String::as_str));
+            problems.push(problem.help(
+                suggestion.unwrap_or_else(|| format!("add `[plugins.{name}]` with its `path`")),
+            ));
+        } else if let (false, Some(loaded)) = (routers.contains_key(name), catalog.get(name)) {
+            let started = Router::start(loaded).await;
+            routers.insert(
+                name,
+                started.map_err(|fault| problems.push(loaded.cannot_start(&fault))).ok(),
+            );
+        }
+    }
+    routers
+}
+
+async fn compile_conditions(
+    config: &Config,
+    catalog: &Catalog,
+    keys: &[KeyPath],
+    conditions: Vec<String>,
+    problems: &mut Vec<Problem>,
+) -> Option<Conditions> {
+    let loaded = catalog.get("conditions")?;
+    let models = config.model_list.iter().map(|model| model.name.clone()).collect();
+    let intents = config.intents.iter().map(|intent| intent.name.clone()).collect();
+    match Conditions::compile(loaded, conditions, models, intents).await {
+        Ok(Ok(conditions)) => return Some(conditions),
+        Ok(Err(found)) => problems.extend(found.into_iter().map(|problem| {
+            let key = keys.get(problem.condition as usize).cloned().unwrap_or_default();
+            let within = problem.start as usize..problem.end as usize;
+            Problem::error(key, problem.message).within(within)
+        })),
+        Err(fault) => problems.push(loaded.cannot_start(&fault)),
+    }
+    None
+}
