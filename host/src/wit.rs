@@ -12,6 +12,7 @@ mod imports {
         // Only the calls that may wait, for a dialect, a classifier or another thread, are async: the others cost less without.
         imports: {
             "agentrouter:plugin/host.[method]request.text": async | trappable,
+            "agentrouter:plugin/host.[method]request.text-contains": async | trappable,
             "agentrouter:plugin/host.[method]request.has-tools": async | trappable,
             "agentrouter:plugin/host.[method]request.has-images": async | trappable,
             "agentrouter:plugin/host.[method]request.tokens": async | trappable,

@@ -162,6 +162,11 @@ impl Request {
         }
     }
 
+    /// Whether `part` is in what the person last wrote.
+    pub fn text_contains(&self, part: &str) -> bool {
+        self.text().is_some_and(|text| text.contains(part))
+    }
+
     /// Whether `text` is in the raw body, or in any of its JSON strings once unescaped.
     pub fn body_contains(&self, text: &str) -> bool {
         Pattern::literal(text).is_ok_and(|pattern| self.body_matches(&pattern))

@@ -184,6 +184,10 @@ impl host::HostRequest for Guest {
         self.fact(Pivot::text).await
     }
 
+    async fn text_contains(&mut self, _: RequestHandle, part: String) -> Result<bool> {
+        self.fact(|pivot| pivot.text_contains(&part)).await
+    }
+
     async fn has_tools(&mut self, _: RequestHandle) -> Result<bool> {
         self.fact(Pivot::has_tools).await
     }

@@ -4,7 +4,11 @@
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
+use memchr::memmem;
+use smallvec::SmallVec;
+
 use super::Request;
+use super::search::is_plain;
 use crate::api::Api;
 use crate::error::{Error, Result};
 use crate::wire::{Document, Node};
@@ -51,19 +55,43 @@ impl Pivot {
 
     /// What the person last wrote.
     pub fn text(&self) -> Option<String> {
-        let written = |content: Node| {
-            let texts = texts(content)
-                .filter(|text| !text.is_empty() && !text.trim_start().starts_with(AGENT_NOTE));
-            texts.map(Cow::into_owned).reduce(|all, next| all + "\n" + &next)
-        };
-        match self.prompt() {
-            Some(prompt) => written(prompt),
-            None => {
-                let from_user =
-                    self.messages().rev().filter(|message| has(*message, "role", "user"));
-                from_user.filter_map(|message| message.get("content")).find_map(written)
+        let pieces = self.written().into_iter().filter_map(Node::as_str);
+        pieces.map(Cow::into_owned).reduce(|all, next| all + "\n" + &next)
+    }
+
+    /// Whether `part` is in [`Self::text`], which is decoded only if its spelling does not tell.
+    pub fn text_contains(&self, part: &str) -> bool {
+        if is_plain(part.as_bytes()) && !self.document.hides_ascii {
+            let find = |piece: &Node<'_>| {
+                let spelling = piece.raw().as_bytes();
+                let start = memmem::find(spelling, part.as_bytes())?;
+                let before = &spelling[start.saturating_sub(r"\u000".len())..start];
+                Some(before.ends_with(br"\") || before.windows(2).any(|pair| pair == br"\u"))
+            };
+            match self.written().iter().find_map(find) {
+                None => return false,
+                Some(false) => return true,
+                // It may begin inside an escape.
+                Some(true) => {}
             }
         }
+        self.text().is_some_and(|text| text.contains(part))
+    }
+
+    /// The strings that make up [`Self::text`].
+    fn written(&self) -> SmallVec<[Node<'_>; 2]> {
+        let is_own = |piece: &Node| match piece.raw().as_bytes()[1] {
+            b'"' => false,
+            first if first.is_ascii_graphic() && !br"<\".contains(&first) => true,
+            _ => piece.as_str().is_some_and(|text| !text.trim_start().starts_with(AGENT_NOTE)),
+        };
+        let own = |content| strings(content).filter(is_own).collect::<SmallVec<_>>();
+        let from_user = || self.messages().rev().filter(|message| has(*message, "role", "user"));
+        let last = || {
+            let contents = from_user().filter_map(|message| message.get("content"));
+            contents.map(own).find(|pieces| !pieces.is_empty())
+        };
+        self.prompt().map(own).or_else(last).unwrap_or_default()
     }
 
     /// The conversation as plain text, a message each, without its system prompt.
@@ -139,9 +167,13 @@ fn has(object: Node, key: &str, value: &str) -> bool {
 }
 
 /// A string, or the strings and text parts of a list.
+fn strings(content: Node<'_>) -> impl Iterator<Item = Node<'_>> {
+    let parts = content.values().map(|part| part.get("text").unwrap_or(part));
+    [content].into_iter().chain(parts).filter(|part| part.raw().starts_with('"'))
+}
+
 fn texts(content: Node<'_>) -> impl Iterator<Item = Cow<'_, str>> {
-    let parts = content.values().filter_map(|part| part.get("text").unwrap_or(part).as_str());
-    content.as_str().into_iter().chain(parts)
+    strings(content).filter_map(Node::as_str)
 }
 
 /// About four ASCII characters to a token, and two tokens for three characters of other scripts.
@@ -154,4 +186,37 @@ pub fn estimate_tokens(text: &str) -> u32 {
         }
     };
     (ascii.div_ceil(4) + (others * 2).div_ceil(3)).try_into().unwrap_or(u32::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn searching_the_spelling_finds_just_what_is_in_the_text() {
+        let contents = [
+            r#""a\ndef b""#,
+            r#""\u0def x\tn""#,
+            r#""\u0064ef \\n""#,
+            r#""""#,
+            r#""\n<system-reminder>def ""#,
+            r#"[{"text":"<system-reminder>def "},{"text":"a"},{"text":"\u7ffbb"},{"url":"x"}]"#,
+        ];
+        for content in contents {
+            let json = format!(r#"{{"messages":[{{"role":"user","content":{content}}}]}}"#);
+            let pivot = Pivot {
+                operation: Operation::Chat,
+                document: Document::parse(json.into()).unwrap().into(),
+                untranslatable: None,
+                dropped: Vec::new(),
+                state: String::new(),
+                tokens: OnceLock::new(),
+            };
+            for part in ["", "def ", "n", "ndef", "u", "f x", "bb", "b", "x", "a\n翻", "tn", "text"]
+            {
+                let expected = pivot.text().is_some_and(|text| text.contains(part));
+                assert_eq!(pivot.text_contains(part), expected, "{part:?} in {content}");
+            }
+        }
+    }
 }

@@ -78,7 +78,7 @@ impl Pattern {
     }
 }
 
-fn is_plain(needle: &[u8]) -> bool {
+pub(super) fn is_plain(needle: &[u8]) -> bool {
     needle.iter().all(|byte| matches!(byte, b' '..=b'~') && !b"\"\\/".contains(byte))
 }
 

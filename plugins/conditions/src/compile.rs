@@ -7,7 +7,7 @@ use agentrouter_sdk::Pattern;
 use crate::check::{self, Type, Typed};
 use crate::evaluate::{Operand, Source, Test};
 use crate::fault::{Fault, Span};
-use crate::names::{BODY, NAMES};
+use crate::names::{BODY, NAMES, WRITTEN};
 use crate::parse::{Expression, Form};
 use crate::value::{Function, Operator};
 
@@ -75,7 +75,11 @@ impl<'a> Compiler<'a> {
     }
 
     pub fn is_body(&self, operand: &Operand) -> bool {
-        matches!(self.source(operand), Some(Source::Name { row, .. }) if NAMES[*row].0 == BODY)
+        self.is_named(operand, BODY)
+    }
+
+    fn is_named(&self, operand: &Operand, name: &str) -> bool {
+        matches!(self.source(operand), Some(Source::Name { row, .. }) if NAMES[*row].0 == name)
     }
 
     fn is_lowered_body(&self, operand: &Operand) -> bool {
@@ -104,6 +108,9 @@ impl<'a> Compiler<'a> {
             Some(text) if self.is_lowered_body(&whole.operand) => {
                 let escaped = text.chars().map(|c| format!("\\x{{{:x}}}", u32::from(c)));
                 Pattern::regex(&format!("(?i){}", escaped.collect::<String>()))
+            }
+            Some(part) if self.is_named(&whole.operand, WRITTEN) => {
+                return Ok(Test::TextContains(whole.operand, part.to_owned()));
             }
             None if self.is_body(&whole.operand) => return Ok(Test::BodyContains(part.operand)),
             _ => return Ok(Test::Compare(Operator::Contains, whole.operand, part.operand)),

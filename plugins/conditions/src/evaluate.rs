@@ -1,11 +1,14 @@
 //! Compiled conditions, and running them on a request.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 
 use agentrouter_sdk::{Pattern, Request};
 
 use crate::names::{MODEL_FIELDS, Meaning, NAMES};
-use crate::value::{Function, Operator, Value};
+use crate::value::{Function, Operator, Value, contains};
+
+/// For more searches than this, copying the text once costs less than asking the gateway.
+const MAX_TEXT_SEARCHES: usize = 3;
 
 pub enum Test {
     All(Vec<Test>),
@@ -17,6 +20,8 @@ pub enum Test {
     Matches(Operand, Pattern),
     BodyMatches(Pattern),
     BodyContains(Operand),
+    /// The operand is `request.text`.
+    TextContains(Operand, String),
 }
 
 pub enum Operand {
@@ -51,11 +56,13 @@ pub struct Evaluation<'a> {
     request: &'a Request,
     sources: &'a [Source],
     values: Vec<OnceCell<Value>>,
+    text_searches: Cell<usize>,
 }
 
 impl<'a> Evaluation<'a> {
     pub fn new(request: &'a Request, sources: &'a [Source]) -> Self {
-        Self { request, sources, values: sources.iter().map(|_| OnceCell::new()).collect() }
+        let values = sources.iter().map(|_| OnceCell::new()).collect();
+        Self { request, sources, values, text_searches: Cell::new(0) }
     }
 
     pub fn holds(&self, test: &Test) -> bool {
@@ -70,6 +77,13 @@ impl<'a> Evaluation<'a> {
             }
             Test::Matches(operand, pattern) => {
                 self.value(operand).text().is_some_and(|text| pattern.is_match(&text))
+            }
+            Test::TextContains(_, part) if self.text_searches.get() < MAX_TEXT_SEARCHES => {
+                self.text_searches.update(|count| count + 1);
+                self.request.text_contains(part)
+            }
+            Test::TextContains(text, part) => {
+                self.value(text).text().is_some_and(|text| contains(&text, part))
             }
             Test::BodyMatches(pattern) => self.request.body_matches(pattern),
             Test::BodyContains(operand) => {

@@ -91,7 +91,7 @@ impl Function {
 }
 
 /// Unlike the standard search, this one uses vector instructions in WASM.
-fn contains(whole: &str, part: &str) -> bool {
+pub fn contains(whole: &str, part: &str) -> bool {
     memchr::memmem::find(whole.as_bytes(), part.as_bytes()).is_some()
 }
 

@@ -19,6 +19,11 @@ async fn the_same_conversation_meets_the_same_rule() {
             start().with(image),
         ),
         (
+            "request.text contains 'def ' and not request.text contains 'n' and 'f' in request.text \
+             and request.text contains 'x' and not request.text contains 'Earlier'",
+            start().user("Earlier").user("x\ndef f"),
+        ),
+        (
             "request.tokens == 111 and not request.has_images",
             start().system("Be brief.").user(&"one ".repeat(100)),
         ),

@@ -1,5 +1,7 @@
 //! What a request says of its place among others.
 
+use http::HeaderName;
+
 use super::bad_request;
 use crate::api::Api;
 use crate::error::Result;
@@ -24,10 +26,11 @@ impl Links {
         if request.api == Api::Http {
             return Ok(None);
         }
+        // Most requests have none of these, and one look at the names shows that.
+        let may_name_session = |name: &HeaderName| name.as_str().ends_with("id");
+        let headers = Some(&request.head.headers).filter(|all| all.keys().any(may_name_session));
         let header = |name: &str| {
-            // Among a request's few headers, looking costs less than hashing the name.
-            let value =
-                request.head.headers.iter().find(|(other, _)| other.as_str() == name)?.1.as_bytes();
+            let value = headers?.get(name)?.as_bytes();
             (!value.is_empty()).then(|| value.to_vec())
         };
         let in_body = identifier(request, "session_id")?.map(String::into_bytes);
