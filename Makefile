@@ -79,8 +79,11 @@ PEERS := $(patsubst tests/peers/%.txt,.tools/peers/%/installed,$(wildcard tests/
 bench: bench-tools
 	$(BENCH) $(ARGS)
 
-bench-wide bench-growth: bench-%: bench-tools
-	$(BENCH) --rows $* $(ARGS)
+bench-wide: bench-tools
+	$(BENCH) --rows wide $(ARGS)
+
+bench-growth: bench-tools
+	$(BENCH) --rows growth $(ARGS)
 
 # Beside other gateways, with no network but loopback. A run of every row redraws the chart.
 bench-peers: bench-tools $(PEERS)
