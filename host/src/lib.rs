@@ -18,6 +18,7 @@ mod plugin;
 mod request;
 mod routing;
 mod server;
+mod socket;
 mod store;
 pub mod telemetry;
 mod upstream;

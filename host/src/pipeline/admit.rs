@@ -138,7 +138,7 @@ impl Allowance {
             let ([limit, remaining, reset], Some((draw, used))) = (names, bucket) else { continue };
             headers.insert(limit, HeaderValue::from(draw.per_minute as u64));
             headers.insert(remaining, HeaderValue::from((draw.capacity - used) as u64));
-            let (count, unit) = match (used * 60_000.0 / draw.per_minute).ceil() as u64 {
+            let (count, unit) = match draw.refill_time(used).as_micros().div_ceil(1000) as u64 {
                 millis @ ..1000 => (millis, "ms"),
                 millis => (millis.div_ceil(1000), "s"),
             };

@@ -113,7 +113,7 @@ impl Frames {
         while let Ok(Some(chunk)) = read {
             taken += chunk.len();
             self.framer.push(&chunk);
-            // Lets the connection use its read buffer again.
+            // Or it would be part of every waiting stream's future.
             drop(chunk);
             read = match std::future::poll_fn(|context| {
                 Poll::Ready((taken < MAX_BATCH_BYTES).then(|| body.poll_chunk(context)))

@@ -8,7 +8,7 @@ use wasmtime::component::Instance;
 use super::Loaded;
 use super::guest::Guest;
 use super::pool::{Pool, World, call};
-use super::worlds::{handle, not_a, scope};
+use super::worlds::{handle, not_a, refused_options, scope};
 use crate::error::Result;
 use crate::request::Request;
 use crate::wit::selecting::{Candidate, Selection};
@@ -29,7 +29,7 @@ impl World for selector::Selector {
 
     async fn set_up(&self, store: &mut Store<Guest>, options: &String) -> wasmtime::Result<()> {
         let verdict = self.agentrouter_plugin_selecting().call_configure(store, options).await?;
-        verdict.map_err(|reason| wasmtime::format_err!("it refuses its options: {reason}"))
+        verdict.map_err(refused_options)
     }
 }
 

@@ -33,6 +33,10 @@ pub(super) fn not_a(world: &'static str) -> impl FnOnce(wasmtime::Error) -> wasm
     move |error| NotOfWorld { world, detail: format!("{error:#}") }.into()
 }
 
+pub(super) fn refused_options(reason: String) -> wasmtime::Error {
+    wasmtime::format_err!("it refuses its options: {reason}")
+}
+
 #[derive(Clone)]
 pub struct Router(Arc<Pool<router::Router>>);
 
@@ -46,7 +50,7 @@ impl World for router::Router {
 
     async fn set_up(&self, store: &mut Store<Guest>, options: &String) -> wasmtime::Result<()> {
         let configured = self.agentrouter_plugin_routing().call_configure(store, options).await?;
-        configured.map_err(|reason| wasmtime::format_err!("it refuses its options: {reason}"))
+        configured.map_err(refused_options)
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
 use crate::pipeline;
-use crate::wire::with_joined;
+use crate::socket::poll_write_slices;
 
 pub struct Activity(Mutex<State>);
 
@@ -187,11 +187,7 @@ impl AsyncWrite for Watched {
         context: &mut Context,
         slices: &[IoSlice],
     ) -> Poll<Result<usize>> {
-        let socket = Pin::new(&mut self.socket);
-        let write = with_joined(slices, |joined| match joined {
-            Some(bytes) => socket.poll_write(context, bytes),
-            None => socket.poll_write_vectored(context, slices),
-        });
+        let write = poll_write_slices(&mut self.socket, context, slices);
         self.note(write)
     }
 

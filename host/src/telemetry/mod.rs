@@ -19,7 +19,6 @@ use std::sync::atomic::Ordering;
 use std::time::{Instant, SystemTime};
 
 use parking_lot::Mutex;
-use thread_local::ThreadLocal;
 
 pub(crate) use self::name::Name;
 pub(crate) use self::plugin_calls::PluginCalls;
@@ -30,13 +29,14 @@ pub(crate) use self::tally::{BOUNDS_MS, Counter, Histogram, Tallies, Tally};
 pub(crate) use self::trace::{Trace, new_span_id};
 use self::{export::Exporter, history::History, secrets::Secrets};
 use crate::config;
+use crate::workers::PerWorker;
 
 pub(crate) struct Telemetry {
     pub started: Instant,
     pub secrets: std::sync::Arc<Secrets>,
     pub reloads: Mutex<Reloads>,
     /// Each worker has its own, whose lock only a reader ever contends for.
-    workers: ThreadLocal<Mutex<Recorded>>,
+    workers: PerWorker<Mutex<Recorded>>,
     exporter: OnceLock<Exporter>,
 }
 
@@ -60,7 +60,7 @@ impl Default for Telemetry {
             started: Instant::now(),
             secrets: Default::default(),
             reloads: Mutex::default(),
-            workers: ThreadLocal::new(),
+            workers: PerWorker::default(),
             exporter: OnceLock::new(),
         }
     }
@@ -92,7 +92,7 @@ impl Telemetry {
         if let Some(exporter) = self.exporter.get() {
             exporter.offer(&summary);
         }
-        let recorded = &mut *self.workers.get_or_default().lock();
+        let recorded = &mut *self.workers.own().lock();
         recorded.tallies.count(&summary);
         recorded.history.push(summary);
     }
@@ -113,7 +113,7 @@ impl Telemetry {
     /// The wanted requests that ended last, newest first.
     pub fn recent(&self, limit: usize, is_wanted: impl Fn(&Summary) -> bool) -> Vec<Summary> {
         let mut found = Vec::new();
-        for worker in &self.workers {
+        for worker in self.workers.iter() {
             found.extend(worker.lock().history.newest(limit, &is_wanted).cloned());
         }
         found.sort_unstable_by_key(|summary| std::cmp::Reverse(summary.ended));

@@ -4,17 +4,15 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use thread_local::ThreadLocal;
+use crate::workers::PerWorker;
 
 #[derive(Default)]
 pub struct PluginCalls {
-    workers: ThreadLocal<Share>,
+    workers: PerWorker<Share>,
     faults: AtomicU64,
 }
 
-/// On a cache line of its own, since a stream adds to it for every chunk.
 #[derive(Default)]
-#[repr(align(64))]
 struct Share {
     calls: AtomicU64,
     nanoseconds: AtomicU64,
@@ -22,7 +20,7 @@ struct Share {
 
 impl PluginCalls {
     pub fn add_call(&self, took: Duration) {
-        let share = self.workers.get_or_default();
+        let share = self.workers.own();
         share.calls.fetch_add(1, Relaxed);
         share.nanoseconds.fetch_add(took.as_nanos() as u64, Relaxed);
     }

@@ -13,12 +13,14 @@ use std::task::{Context, Poll, Waker, ready};
 use bytes::{Buf, Bytes};
 use http::{Method, Request, Response, header};
 use hyper::rt::{Read, ReadBuf, Write};
+use hyper_util::rt::TokioIo;
 use ureq_proto::BodyMode;
 use ureq_proto::client::state::{RecvBody, RecvResponse};
 use ureq_proto::client::{Call, RecvBodyResult, RecvResponseResult, SendRequestResult};
 
 use super::connect::BoxError;
-use crate::wire::{Rope, with_joined};
+use crate::socket::poll_write_slices;
+use crate::wire::Rope;
 
 const READ_BYTES: usize = 128 << 10;
 /// Of a reply's head, or of the lines between its chunks.
@@ -225,12 +227,8 @@ impl<S: Socket> Wire<S> {
         while self.unsent.has_remaining() {
             let mut slices = [IoSlice::new(&[]); 8];
             let count = self.unsent.chunks_vectored(&mut slices);
-            let (socket, slices) = (Pin::new(&mut self.socket), &slices[..count]);
-            let write = with_joined(slices, |joined| match joined {
-                Some(bytes) => socket.poll_write(context, bytes),
-                None => socket.poll_write_vectored(context, slices),
-            });
-            match ready!(write)? {
+            let socket = &mut TokioIo::new(&mut self.socket);
+            match ready!(poll_write_slices(socket, context, &slices[..count]))? {
                 0 => return Poll::Ready(Err(std::io::ErrorKind::WriteZero.into())),
                 written => self.unsent.advance(written),
             }
@@ -241,7 +239,6 @@ impl<S: Socket> Wire<S> {
 
 #[cfg(test)]
 mod tests {
-    use hyper_util::rt::TokioIo;
     use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
 
     use super::*;

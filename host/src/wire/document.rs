@@ -113,12 +113,11 @@ impl Document {
 
     /// Of repeated members the last counts, as in most JSON parsers.
     fn member(&self, members: &[Child], key: &str) -> Option<Node<'_>> {
-        let named = |child: &&Child| match child.key.len() {
-            length if child.is_plain => {
-                length == key.len() + 2 && self.name(child).as_deref() == Some(key)
-            }
+        let named = |child: &&Child| {
             // Escapes only make a name's spelling longer.
-            length => length >= key.len() + 2 && self.name(child).as_deref() == Some(key),
+            let extra = child.key.len().checked_sub(key.len() + 2);
+            extra.is_some_and(|extra| extra == 0 || !child.is_plain)
+                && self.name(child).as_deref() == Some(key)
         };
         members.iter().rev().find(named).map(|child| self.node(child))
     }
@@ -172,10 +171,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn get(self, key: &str) -> Option<Self> {
-        match std::ptr::eq(self.raw, self.document.root().raw) {
-            true => self.document.get(key),
-            false => self.document.member(&self.children()?, key),
-        }
+        self.document.member(&self.children()?, key)
     }
 
     /// A negative index counts from the end.

@@ -22,7 +22,7 @@ pub use document::{Document, Malformed, Node};
 pub use framing::{Frame, Framer, decode, write_event};
 pub use literal::checked_string_end;
 pub use raw::RawValue;
-pub use rope::{Rope, with_joined};
+pub use rope::Rope;
 pub use splice::{splice, splice_sharing};
 pub use strings::{string_literals, unescape};
 

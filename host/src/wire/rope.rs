@@ -9,17 +9,6 @@ use smallvec::SmallVec;
 #[derive(Clone, Default)]
 pub struct Rope(SmallVec<[Bytes; 2]>);
 
-/// Gives `write` the slices as one, if they are short. Linux takes a longer way to a socket with
-/// several, which costs more than this copy.
-pub fn with_joined<T>(slices: &[IoSlice], write: impl FnOnce(Option<&[u8]>) -> T) -> T {
-    let mut joined = SmallVec::<[u8; 4096]>::new();
-    if slices.iter().map(|slice| slice.len()).sum::<usize>() > joined.capacity() {
-        return write(None);
-    }
-    slices.iter().for_each(|slice| joined.extend_from_slice(slice));
-    write(Some(&joined))
-}
-
 impl FromIterator<Bytes> for Rope {
     fn from_iter<I: IntoIterator<Item = Bytes>>(pieces: I) -> Self {
         let mut rope = Self(pieces.into_iter().filter(|piece| !piece.is_empty()).collect());

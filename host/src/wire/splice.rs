@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 
 use super::document::{index, steps};
 use super::escapes::{SLACK, push_quoted};
-use super::{Document, Node, Rope, checked_string_end, unescape};
+use super::{Document, Node, Rope, unescape};
 
 /// Deeper than any document, so that a long pointer cannot exhaust the stack.
 const MAX_STEPS: usize = 257;
@@ -69,7 +69,7 @@ fn apply<'a, 'd>(
     let most_copied = if max_gaps == 0 { usize::MAX } else { MIN_SHARED_BYTES };
     let mut size = document.root().raw().len().min(most_copied) + SLACK;
     for (pointer, value) in edits {
-        if value.is_some_and(|value| !is_json(value)) {
+        if value.is_some_and(|value| serde_json::from_str::<IgnoredAny>(value).is_err()) {
             return Err(format!("the value for `{pointer}` is not JSON"));
         }
         size += pointer.len() + value.map_or(0, str::len) + r#","":"#.len();
@@ -79,12 +79,6 @@ fn apply<'a, 'd>(
     let mut out = Spliced { text: String::with_capacity(size), gaps: Vec::new(), max_gaps };
     write(document.root(), &changes, &mut out)?;
     Ok(out)
-}
-
-fn is_json(text: &str) -> bool {
-    let is_string =
-        text.starts_with('"') && checked_string_end(text.as_bytes(), 0) == Some(text.len());
-    is_string || serde_json::from_str::<IgnoredAny>(text).is_ok()
 }
 
 fn add<'a>(mut changes: &mut Changes<'a>, pointer: &'a str, value: Option<&'a str>) -> Option<()> {

@@ -16,7 +16,6 @@ pub use losses::Losses;
 pub use tools::{ClientTool, ClientTools, Grammar, ToolForm};
 pub use tools::{free_text_function, unwrap_free_text, wrap_free_text};
 
-pub use crate::json::push_quoted;
 use crate::json::{Json, RawValue, Text};
 use crate::pivot::{Content, Part, ToolUse};
 

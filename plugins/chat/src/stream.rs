@@ -1,9 +1,7 @@
 use std::mem::take;
 
-use agentrouter_sdk::client::{
-    BlockKind, Blocks, ClientTools, Step, ToolForm, push_quoted, unwrap_free_text,
-};
-use agentrouter_sdk::json::Json;
+use agentrouter_sdk::client::{BlockKind, Blocks, ClientTools, Step, ToolForm, unwrap_free_text};
+use agentrouter_sdk::json::{Json, push_quoted};
 use agentrouter_sdk::{Ending, Event, Reply, object};
 
 use crate::reply::{Reasoning, envelope, finish_reason, tool_call, usage};

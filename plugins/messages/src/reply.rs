@@ -1,7 +1,5 @@
-use agentrouter_sdk::client::{
-    Block, BlockKind, Step, arguments_object, push_quoted, push_typed_event,
-};
-use agentrouter_sdk::json::Json;
+use agentrouter_sdk::client::{Block, BlockKind, Step, arguments_object, push_typed_event};
+use agentrouter_sdk::json::{Json, push_quoted};
 use agentrouter_sdk::{Ending, Reply, StopReason, Usage, object};
 
 /// A whole message, or with no ending, the one that opens a stream.

@@ -1,9 +1,7 @@
 use std::fmt::Write;
 
-use agentrouter_sdk::client::{
-    BlockKind, Step, ToolForm, push_quoted, push_typed_event, unwrap_free_text,
-};
-use agentrouter_sdk::json::Json;
+use agentrouter_sdk::client::{BlockKind, Step, ToolForm, push_typed_event, unwrap_free_text};
+use agentrouter_sdk::json::{Json, push_quoted};
 use agentrouter_sdk::{Ending, StopReason, object};
 
 use crate::output::{IN_PROGRESS, Item, ItemKind, Response, status};

@@ -7,6 +7,7 @@ use crate::api::Api;
 use crate::error::Result;
 use crate::request::Request;
 
+const OWN_HEADER: &str = "x-session-id";
 /// Claude Code's header, then Codex's. These clients send their whole conversation each time.
 const AGENT_HEADERS: [&str; 4] =
     ["x-claude-code-session-id", "session-id", "session_id", "thread-id"];
@@ -27,14 +28,16 @@ impl Links {
             return Ok(None);
         }
         // Most requests have none of these, and one look at the names shows that.
-        let may_name_session = |name: &HeaderName| name.as_str().ends_with("id");
+        let may_name_session = |name: &HeaderName| {
+            name.as_str() == OWN_HEADER || AGENT_HEADERS.contains(&name.as_str())
+        };
         let headers = Some(&request.head.headers).filter(|all| all.keys().any(may_name_session));
         let header = |name: &str| {
             let value = headers?.get(name)?.as_bytes();
             (!value.is_empty()).then(|| value.to_vec())
         };
         let in_body = identifier(request, "session_id")?.map(String::into_bytes);
-        let chosen = header("x-session-id").or(in_body);
+        let chosen = header(OWN_HEADER).or(in_body);
         let is_responses = request.api == Api::Responses;
         let links = Self {
             wants_history: chosen.is_some(),

@@ -13,7 +13,6 @@ use foldhash::HashMap;
 use jiff::civil::Date;
 use parking_lot::Mutex;
 use rusqlite::Connection;
-use thread_local::ThreadLocal;
 
 pub use file::Spending;
 pub use report::{UsageBy, UsageRow};
@@ -23,6 +22,7 @@ use super::today;
 use crate::money::Nanodollars;
 use crate::telemetry::Name;
 use crate::wit::types::Usage;
+use crate::workers::PerWorker;
 
 /// Updating a row costs about as much as writing this many lines of a list.
 const LINES_PER_ROW: usize = 16;
@@ -36,7 +36,7 @@ pub struct Ledger {
     /// Names this process. Its rows are its own, so that any gateway can tell them from others'.
     pub run: String,
     /// Each worker has its own, so recording waits for nobody.
-    recent: ThreadLocal<Mutex<Tallies>>,
+    recent: PerWorker<Mutex<Tallies>>,
     writer: Mutex<Writer>,
 }
 
@@ -70,7 +70,7 @@ impl Ledger {
         Ok(Self {
             path: data_dir.join("ledger.sqlite"),
             run: format!("{:016x}", getrandom::u64().map_err(anyhow::Error::msg)?),
-            recent: ThreadLocal::new(),
+            recent: PerWorker::default(),
             writer: Mutex::default(),
         })
     }
@@ -78,7 +78,7 @@ impl Ledger {
     pub fn record(&self, line: Line, usage: &Usage, cost: Nanodollars) {
         let [input, cached, output] =
             [usage.input_tokens, usage.cache_read_tokens, usage.output_tokens].map(i64::from);
-        let mut recent = self.recent.get_or_default().lock();
+        let mut recent = self.recent.own().lock();
         recent.entry(line).or_default().add(&Tally([1, input, cached, output, cost]));
     }
 
@@ -93,7 +93,7 @@ impl Ledger {
     /// Writes what has been recorded, or keeps it for the next call and returns false. It blocks.
     pub fn flush(&self) -> bool {
         let writer = &mut *self.writer.lock();
-        for recent in &self.recent {
+        for recent in self.recent.iter() {
             let mut recent = recent.lock();
             let fresh = Tallies::with_capacity_and_hasher(recent.len(), Default::default());
             let taken = std::mem::replace(&mut *recent, fresh);
