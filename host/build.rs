@@ -18,8 +18,9 @@ fn main() {
 
     // A packaged crate has no workspace around it, and carries the components already built.
     let (folder, names) = if workspace.join("plugins/conditions").exists() {
-        // OUT_DIR is <target>/<profile>/build/<package>/out. All profiles share one build.
-        let target_dir = out.ancestors().nth(4).expect("OUT_DIR is inside the target folder");
+        // OUT_DIR is <target>[/<platform>]/<profile>/build/<package>/out. All share one build.
+        let target_dir = out.ancestors().skip(4).find(|it| !it.ends_with(variable("TARGET")));
+        let target_dir = target_dir.expect("OUT_DIR is inside the target folder");
         let names = entries(&workspace.join("plugins"), |plugin| {
             plugin.join("Cargo.toml").exists().then(|| plugin.file_name()?.to_str())?
         });
@@ -55,16 +56,19 @@ fn build_components(workspace: &Path, target_dir: &Path, names: &[String]) -> Pa
     for input in ["plugins", "plugin-sdk", "wit", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
-    let status = Command::new(env::var_os("CARGO").expect("set by cargo"))
-        .current_dir(workspace)
-        .args(["build", "--locked", "--profile", "component", "--target", TARGET, "--target-dir"])
-        .arg(target_dir)
-        .args(names.iter().map(|name| format!("--package=plugin-{name}")))
-        // The outer build's flags are for another target, and its wrapper may be clippy.
-        .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+simd128")
-        .env_remove("RUSTC_WORKSPACE_WRAPPER")
-        .status()
-        .expect("cargo runs");
-    assert!(status.success(), "the components did not build; try `rustup target add {TARGET}`");
+    // One at a time: a crate that is also built as a library is not optimised as a whole.
+    for name in names {
+        let status = Command::new(env::var_os("CARGO").expect("set by cargo"))
+            .current_dir(workspace)
+            .args(["rustc", "--locked", "--crate-type", "cdylib", "--profile", "component"])
+            .args(["--package", &format!("plugin-{name}"), "--target", TARGET, "--target-dir"])
+            .arg(target_dir)
+            // The outer build's flags are for another target, and its wrapper may be clippy.
+            .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+simd128")
+            .env_remove("RUSTC_WORKSPACE_WRAPPER")
+            .status()
+            .expect("cargo runs");
+        assert!(status.success(), "`{name}` did not build; try `rustup target add {TARGET}`");
+    }
     target_dir.join(TARGET).join("component")
 }

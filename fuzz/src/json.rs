@@ -121,7 +121,7 @@ fn tree(value: &Value) -> Json<'_> {
         Value::String(text) => text.as_str().into(),
         Value::Array(elements) => elements.iter().map(tree).collect(),
         Value::Object(members) => {
-            Json::Object(members.iter().map(|(key, value)| (key.into(), tree(value))).collect())
+            Json::object(members.iter().map(|(key, value)| (key, tree(value))))
         }
     }
 }

@@ -17,6 +17,7 @@ pub use tools::{ClientTool, ClientTools, Grammar, ToolForm};
 pub use tools::{free_text_function, unwrap_free_text, wrap_free_text};
 
 use crate::json::{Json, RawValue, Text};
+use crate::object;
 use crate::pivot::{Content, Part, ToolUse};
 
 impl<'a> From<Text<'a>> for Part<'a> {
@@ -39,13 +40,14 @@ pub fn arguments_object(arguments: &str) -> Json<'static> {
 
 /// Appends a server-sent event whose data is an object with the event's name as its `type`,
 /// followed by the members of `members`.
-pub fn push_typed_event<'a>(out: &mut String, name: &'a str, mut members: Json<'a>) {
-    if let Json::Object(members) = &mut members {
-        members.insert(0, ("type".into(), name.into()));
+pub fn push_typed_event<'a>(out: &mut String, name: &'a str, members: Json<'a>) {
+    let mut event = object! { "type": name };
+    if let (Json::Object(all), Json::Object(members)) = (&mut event, members) {
+        all.append(members);
     }
     out.extend(["event: ", name, "\ndata: "]);
     // Embedded raw JSON may have line breaks as white space, and one would end the data.
-    let json = members.write();
+    let json = event.write();
     match json.bytes().fold(false, |found, byte| found | (byte < b' ')) {
         true => out.extend(json.split(['\n', '\r'])),
         false => out.push_str(&json),

@@ -1,24 +1,26 @@
 //! Reading and writing JSON so that large strings pass through as slices, never decoded.
 
+mod children;
 mod escapes;
 mod fields;
+mod output;
 mod progress;
 #[doc(hidden)]
 pub mod quotes;
 mod raw;
 mod reader;
 mod text;
-mod tree;
 
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error};
 
+pub use children::{Children, is_plain_key};
 pub use escapes::push_quoted;
 pub use fields::Fields;
+pub use output::Json;
 pub(crate) use progress::Progress;
 pub use raw::RawValue;
 pub use reader::read;
 pub use text::{Text, TextOr};
-pub use tree::Json;
 
 use crate::Failure;
 

@@ -1,7 +1,5 @@
-use serde::{Deserialize, Serialize};
-
 /// Follows JSON text piece by piece, just far enough to know where its outermost bracket closes.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub(crate) struct Progress {
     begun: bool,
     bracketed: bool,

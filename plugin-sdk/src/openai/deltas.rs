@@ -32,7 +32,9 @@ struct TextPart<'a> {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Deltas {
     calls: ToolCalls,
+    #[serde(skip)]
     refused: bool,
+    #[serde(skip)]
     finished: bool,
 }
 

@@ -47,11 +47,13 @@ impl From<CallDelta<'_>> for Piece {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct ToolCalls {
     names: ToolNames,
+    #[serde(skip)]
     calls: Vec<Call>,
+    #[serde(skip)]
     announced: u32,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 struct Call {
     /// The upstream's `index`, which some servers omit and some give to every call.
     slot: Option<u32>,

@@ -8,7 +8,8 @@ use crate::{Call, Description, Event, Failure, Frame, Framing, Relayed, Request,
 /// The type is deserialised from the model's `options`; `#[serde(deny_unknown_fields)]` makes a
 /// misspelt option a config error.
 pub trait Adapter: DeserializeOwned + 'static {
-    /// What decoding a reply needs to know of its request, and remembers between frames.
+    /// What decoding a reply needs to know of its request, and remembers between frames. It is
+    /// serialised once, before the reply, so the fields for the latter can be `#[serde(skip)]`.
     type State: Serialize + DeserializeOwned;
 
     /// Called for each model when the config loads. An error refuses the config.

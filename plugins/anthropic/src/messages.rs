@@ -135,7 +135,7 @@ fn tool_result(mut message: Message) -> Result<Json, Failure> {
     Ok(object! {
         "type": "tool_result",
         "tool_use_id": fit_call_id(&message.tool_call_id.unwrap_or_default()).into_owned(),
-        "content": Json::Array(blocks(message.content)?).unless_empty(),
+        "content": Json::from(blocks(message.content)?).unless_empty(),
         "is_error": message.is_error.then_some(true),
         "cache_control": cache_control,
     })

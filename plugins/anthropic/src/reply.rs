@@ -13,13 +13,16 @@ use crate::tools::ANSWER_TOOL;
 pub struct Decoder {
     names: ToolNames,
     answers_by_tool: bool,
+    #[serde(skip)]
     calls: u32,
+    #[serde(skip)]
     open: Open,
+    #[serde(skip)]
     tokens: Tokens,
 }
 
 /// The block being read; the API sends one at a time.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 enum Open {
     #[default]
     Other,
@@ -33,7 +36,7 @@ enum Open {
     },
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Deserialize)]
 struct Tokens {
     input_tokens: Option<u32>,
     output_tokens: Option<u32>,
@@ -42,7 +45,7 @@ struct Tokens {
     output_tokens_details: Option<OutputDetails>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
 struct OutputDetails {
     thinking_tokens: Option<u32>,
 }

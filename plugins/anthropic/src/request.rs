@@ -49,7 +49,7 @@ pub fn translate(
     let mut body = object! {
         "model": model.as_str(),
         "max_tokens": max_tokens,
-        "system": Json::Array(system).unless_empty(),
+        "system": Json::from(system).unless_empty(),
         "messages": conversation,
         "tools": offer.tools,
         "tool_choice": offer.choice,

@@ -58,7 +58,9 @@ impl<'a> Constraint<'a> {
             says_what |= ["anyOf", "oneOf", "allOf", "enum", "const", "$ref"].contains(&&*keyword);
             match keyword.as_str() {
                 "items" => fitted.insert(keyword, self.fit(value, depth + 1)?),
-                "$defs" | "definitions" => fitted.insert(keyword, self.fit_each(value, depth)?),
+                "$defs" | "definitions" => {
+                    fitted.insert(keyword, Json::object(self.fit_each(value, depth)?))
+                }
                 "anyOf" | "oneOf" | "allOf" => {
                     let options: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
                     let options = options.into_iter().map(|option| self.fit(option, depth + 1));
@@ -89,11 +91,10 @@ impl<'a> Constraint<'a> {
     /// An object that is open and names no properties would be left with nothing.
     fn close(&mut self, keywords: &mut Fields<'a>, to: &mut Json<'a>, depth: usize) -> Option<()> {
         let others = keywords.take_raw("additionalProperties").map(RawValue::get);
-        let properties = match keywords.take_raw("properties") {
+        let named = match keywords.take_raw("properties") {
             Some(properties) => self.fit_each(properties, depth)?,
-            None => object! {},
+            None => Vec::new(),
         };
-        let Json::Object(named) = &properties else { return None };
         let is_closed = others == Some("false");
         if !is_closed && (named.is_empty() || others.is_some_and(|others| others != "true")) {
             return None;
@@ -102,19 +103,17 @@ impl<'a> Constraint<'a> {
         self.spent.optional_properties +=
             named.len().saturating_sub(required.as_ref().map_or(0, Vec::len));
         self.is_exact &= is_closed;
-        to.insert("properties", properties);
+        to.insert("properties", Json::object(named));
         to.insert("required", required);
         to.insert("additionalProperties", false);
         Some(())
     }
 
     /// Keeps the order, which is that in which the model writes properties.
-    fn fit_each(&mut self, schemas: &'a RawValue, depth: usize) -> Option<Json<'a>> {
+    fn fit_each(&mut self, schemas: &'a RawValue, depth: usize) -> Option<Vec<(String, Json<'a>)>> {
         let (None, schemas) = Fields::split::<&RawValue>(schemas.get(), "").ok()? else {
             return None;
         };
-        let fitted =
-            schemas.into_iter().map(|(name, it)| Some((name.into(), self.fit(it, depth + 1)?)));
-        fitted.collect::<Option<_>>().map(Json::Object)
+        schemas.into_iter().map(|(name, it)| Some((name, self.fit(it, depth + 1)?))).collect()
     }
 }

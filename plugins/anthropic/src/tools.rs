@@ -88,7 +88,7 @@ pub fn offer<'a>(
             "type": "tool", "name": names.fit(&name, MAX_NAME), "disable_parallel_tool_use": single,
         },
     };
-    Ok(Offer { tools: Json::Array(tools).unless_empty(), choice, format, forced, answers_by_tool })
+    Ok(Offer { tools: Json::from(tools).unless_empty(), choice, format, forced, answers_by_tool })
 }
 
 /// The API wants `"type": "object"` at a schema's root and refuses combinators there, so those

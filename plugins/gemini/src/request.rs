@@ -60,9 +60,9 @@ pub fn translate(
         object! { "category": category.as_str(), "threshold": threshold.as_str() }
     });
     let body = object! {
-        "systemInstruction": object! { "parts": Json::Array(system).unless_empty() }.unless_empty(),
+        "systemInstruction": object! { "parts": Json::from(system).unless_empty() }.unless_empty(),
         "contents": contents::write(target, messages, &mut names)?,
-        "tools": Json::Array(vec![tools.unless_empty()]).unless_empty(),
+        "tools": Json::from(vec![tools.unless_empty()]).unless_empty(),
         "toolConfig": object! { "functionCallingConfig": calling }.unless_empty(),
         "generationConfig": config.unless_empty(),
         "safetySettings": safety.collect::<Json>().unless_empty(),

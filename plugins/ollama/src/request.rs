@@ -152,8 +152,7 @@ impl<'a> Draft<'a> {
         for (name, default) in &ollama.parameters {
             self.options.entry(name).or_insert_with(|| Json::from(&**default));
         }
-        let options = self.options.into_iter().map(|(name, value)| (name.into(), value));
-        self.body.insert("options", Json::Object(options.collect()).unless_empty());
+        self.body.insert("options", Json::object(self.options).unless_empty());
         self.body.insert("model", target.model());
         self.body.insert("truncate", false);
         self.body.insert("keep_alive", ollama.keep_alive.as_deref());

@@ -69,7 +69,7 @@ impl Response {
             "model": self.reply.model.as_str(),
             "output": take(&mut self.output),
             // Typed clients need the member. Repeating an agent's tools would dwarf the reply.
-            "tools": Json::Array(Vec::new()),
+            "tools": Json::Array(Default::default()),
         };
         for (name, value) in &self.reply.state.settings {
             response.insert(name.as_str(), &**value);
@@ -118,7 +118,7 @@ impl Item {
 impl ItemKind {
     /// The one part of a message's content or of a reasoning item's summary.
     pub fn part<'a>(&self, text: impl Into<Json<'a>>) -> Json<'a> {
-        let none = || Json::Array(Vec::new());
+        let none = || Json::Array(Default::default());
         match self {
             Self::Reasoning => object! { "type": "summary_text", "text": text.into() },
             _ => object! {

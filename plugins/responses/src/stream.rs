@@ -125,7 +125,7 @@ impl OpenItem {
     fn text_place(&self) -> Json<'_> {
         let mut place = self.place();
         if matches!(self.item.kind, ItemKind::Message) {
-            place.insert("logprobs", Json::Array(Vec::new()));
+            place.insert("logprobs", Json::Array(Default::default()));
         }
         place
     }

@@ -15,13 +15,16 @@ const PARAGRAPH_BREAK: &str = "\n\n";
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Decoder {
     names: ToolNames,
+    #[serde(skip)]
     items: Vec<Progress>,
+    #[serde(skip)]
     calls: u32,
+    #[serde(skip)]
     refused: bool,
 }
 
 /// What has been passed on of one output item.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 struct Progress {
     output_index: Option<u32>,
     id: Option<String>,

@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 
 use super::escapes::{SLACK, push_quoted};
-use super::{Count, RawValue, Text};
+use super::{Children, Count, RawValue, Text};
 
 /// JSON to be written, holding slices of the JSON that was read. Build it with [`object!`](crate::object).
 ///
@@ -17,8 +17,9 @@ pub enum Json<'a> {
     Float(f64),
     String(Cow<'a, str>),
     Raw(Cow<'a, RawValue>),
-    Array(Vec<Json<'a>>),
-    Object(Vec<(Cow<'a, str>, Json<'a>)>),
+    /// Collect one from its elements, or convert a `Vec`.
+    Array(Children<'a>),
+    Object(Children<'a>),
 }
 
 /// Builds a [`Json`] object. Members whose value is `None` are left out.
@@ -29,43 +30,43 @@ pub enum Json<'a> {
 /// ```
 #[macro_export]
 macro_rules! object {
-    ($($key:literal : $value:expr),* $(,)?) => {
-        $crate::json::Json::object([$(($key, $crate::json::Json::from($value))),*])
+    () => {
+        $crate::json::Json::Object($crate::json::Children::default())
     };
+    ($($key:literal : $value:expr),+ $(,)?) => {{
+        let mut members = $crate::json::Children::with_room();
+        $(
+            const { assert!($crate::json::is_plain_key($key), "add this member with `insert`") };
+            members.push_after(concat!(",\"", $key, "\":"), $crate::json::Json::from($value));
+        )+
+        $crate::json::Json::Object(members)
+    }};
 }
 
 impl<'a> Json<'a> {
-    /// What [`object!`](crate::object) calls.
-    #[doc(hidden)]
-    pub fn object<const N: usize>(members: [(&'a str, Self); N]) -> Self {
-        #[inline(never)]
-        fn gather<'a>(members: &mut [(&'a str, Json<'a>)]) -> Json<'a> {
-            let mut present = Vec::with_capacity(members.len());
-            for (key, value) in members.iter_mut().filter(|(_, value)| !value.is_absent()) {
-                present.push((Cow::Borrowed(*key), std::mem::take(value)));
-            }
-            Json::Object(present)
-        }
-        // All are absent afterwards, and there is nothing to drop.
-        gather(&mut *std::mem::ManuallyDrop::new(members))
+    /// An object whose keys are known only as the program runs.
+    pub fn object(members: impl IntoIterator<Item = (impl AsRef<str>, Self)>) -> Self {
+        let mut object = object! {};
+        members.into_iter().for_each(|(key, value)| object.insert(key, value));
+        object
     }
 
     /// Adds a member to an object.
-    pub fn insert(&mut self, key: impl Into<Cow<'a, str>>, value: impl Into<Json<'a>>) {
+    pub fn insert(&mut self, key: impl AsRef<str>, value: impl Into<Json<'a>>) {
         let Self::Object(members) = self else { panic!("only an object has members") };
-        members.push((key.into(), value.into()));
+        members.push_member(key.as_ref(), value.into());
     }
 
     /// Absent in place of an array or object with nothing in it.
+    #[inline(always)]
     pub fn unless_empty(self) -> Self {
-        let empty = match &self {
-            Self::Array(elements) => elements.iter().all(Self::is_absent),
-            Self::Object(members) => members.iter().all(|(_, value)| value.is_absent()),
-            _ => false,
-        };
-        if empty { Self::Absent } else { self }
+        match self {
+            Self::Array(children) | Self::Object(children) if children.is_empty() => Self::Absent,
+            other => other,
+        }
     }
 
+    #[inline(always)]
     pub fn is_absent(&self) -> bool {
         matches!(self, Self::Absent)
     }
@@ -77,12 +78,8 @@ impl<'a> Json<'a> {
         text
     }
 
-    fn append_to(&self, out: &mut String) {
-        let separate = |out: &mut String, position| {
-            if position > 0 {
-                out.push(',');
-            }
-        };
+    #[inline(always)]
+    pub(super) fn append_to(&self, out: &mut String) {
         match self {
             Self::Absent | Self::Null => out.push_str("null"),
             Self::Bool(value) => out.push_str(if *value { "true" } else { "false" }),
@@ -90,39 +87,18 @@ impl<'a> Json<'a> {
             Self::Float(value) => out.push_str(&serde_json::Value::from(*value).to_string()),
             Self::String(text) => push_quoted(out, text),
             Self::Raw(json) => out.push_str(json.get()),
-            Self::Array(elements) => {
-                out.push('[');
-                for (position, element) in elements.iter().filter(|it| !it.is_absent()).enumerate()
-                {
-                    separate(out, position);
-                    element.append_to(out);
-                }
-                out.push(']');
-            }
-            Self::Object(members) => {
-                out.push('{');
-                for (position, (key, value)) in
-                    members.iter().filter(|(_, it)| !it.is_absent()).enumerate()
-                {
-                    separate(out, position);
-                    push_quoted(out, key);
-                    out.push(':');
-                    value.append_to(out);
-                }
-                out.push('}');
-            }
+            Self::Array(elements) => elements.append_to(out, ['[', ']']),
+            Self::Object(members) => members.append_to(out, ['{', '}']),
         }
     }
 
     /// Nearly always enough, so that a large body is not copied as it grows.
-    fn rough_length(&self) -> usize {
+    #[inline(always)]
+    pub(super) fn rough_length(&self) -> usize {
         match self {
             Self::String(text) => text.len() + text.len() / 4 + 2,
             Self::Raw(json) => json.get().len(),
-            Self::Array(elements) => elements.iter().map(|it| it.rough_length() + 1).sum(),
-            Self::Object(members) => {
-                members.iter().map(|(key, it)| key.len() + it.rough_length() + 4).sum()
-            }
+            Self::Array(children) | Self::Object(children) => children.rough_length() + 2,
             _ => 8,
         }
     }
@@ -131,6 +107,7 @@ impl<'a> Json<'a> {
 macro_rules! conversions {
     ($($source:ty => |$value:ident| $json:expr,)*) => {$(
         impl<'a> From<$source> for Json<'a> {
+            #[inline(always)]
             fn from($value: $source) -> Self {
                 $json
             }
@@ -167,6 +144,9 @@ impl<'a, T: Into<Json<'a>>> From<Vec<T>> for Json<'a> {
 
 impl<'a, T: Into<Json<'a>>> FromIterator<T> for Json<'a> {
     fn from_iter<I: IntoIterator<Item = T>>(elements: I) -> Self {
-        Self::Array(elements.into_iter().map(Into::into).collect())
+        let mut elements = elements.into_iter().peekable();
+        let mut children = elements.peek().map(|_| Children::with_room()).unwrap_or_default();
+        elements.for_each(|element| children.push_after(",", element.into()));
+        Self::Array(children)
     }
 }
