@@ -57,7 +57,7 @@ mod worlds;
 pub use native_host::{Pattern, Request, Target, log};
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
-pub use recycler::Recycler;
+pub use recycler::{MAX_KEPT_BYTES, Recycler};
 #[cfg(target_arch = "wasm32")]
 pub use {
     bindings::host::{Pattern, Request, log},
