@@ -13,6 +13,7 @@ mod intent;
 mod keys;
 mod memory;
 mod money;
+mod pacing;
 mod pipeline;
 mod plugin;
 mod request;

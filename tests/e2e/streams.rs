@@ -29,6 +29,28 @@ async fn a_chunk_is_forwarded_before_the_next_exists() {
 }
 
 #[tokio::test]
+async fn a_flood_of_chunks_arrives_whole_with_other_requests_served_beside_it() {
+    let (main, gate) = (Mock::start().await, Gate::default());
+    let gateway = Gateway::start(&(main.model("main", "openai") + &echo_block("other"))).await;
+    let chunk = json!({ "choices": [{ "index": 0, "delta": { "content": "字" } }] });
+    let flood = Fault::Repeat { bytes: format!("data: {chunk}\n\n"), times: 200, every_ms: 1 };
+    let turn = Turn::text("one").at(Point::AfterOutput, flood).held(Point::BeforeLast, &gate);
+    main.always(turn);
+
+    let streams: Vec<_> = (0..64).map(|_| gateway.chat_stream("main", "Hi").spawn()).collect();
+    for _ in 0..20 {
+        assert_eq!(gateway.chat("other", "Hi").send().await.served_by(), "other");
+    }
+    gate.open();
+
+    for stream in streams {
+        let events = stream.await.unwrap().text().to_owned();
+        assert_eq!(events.matches(&format!("data: {chunk}\n\n")).count(), 200);
+        assert!(events.ends_with("data: [DONE]\n\n"));
+    }
+}
+
+#[tokio::test]
 async fn a_failure_before_any_output_fails_over_unseen() {
     for model_type in ADAPTERS {
         let failover = Failover::start(model_type, TOLERANT).await;

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, header};
 
 use super::exchange::Job;
-use super::reply::{Answer, Collected};
+use super::reply::{Answer, MAX_RESERVED_BYTES};
 use super::settle::Meter;
 use super::{opaque, relay, translate};
 use crate::error::{Error, Kind, Result};
@@ -84,27 +84,27 @@ impl Attempt {
         }
     }
 
-    pub async fn read_whole(&self, body: &mut ReplyBody) -> Result<Bytes> {
-        let mut collected = Collected::new(body.expected_length());
-        while let Some(chunk) = self.model.read(body).await? {
-            if collected.push(chunk) > self.max_reply_bytes() {
+    pub async fn read_whole(&self, body: &mut ReplyBody) -> Result<Vec<u8>> {
+        let mut whole = Vec::with_capacity(body.expected_length().min(MAX_RESERVED_BYTES));
+        while self.model.read(body, &mut whole).await? {
+            if whole.len() > self.max_reply_bytes() {
                 return Err(Error::upstream(Kind::Unavailable, "sent a reply that is too large"));
             }
         }
-        Ok(collected.into())
+        Ok(whole)
     }
 
     /// Also returns the reply's body, if it was read to its end.
     pub async fn read_error(&self, reply: Response<ReplyBody>) -> (Error, Option<Bytes>) {
         let (head, mut body) = reply.into_parts();
-        let mut collected = Collected::new(0);
+        let mut read = Vec::new();
         let is_whole = loop {
-            match self.model.read(&mut body).await {
-                Ok(Some(chunk)) if collected.push(chunk.clone()) <= MAX_ERROR_BYTES => {}
-                outcome => break matches!(outcome, Ok(None)),
+            match self.model.read(&mut body, &mut read).await {
+                Ok(true) if read.len() <= MAX_ERROR_BYTES => {}
+                outcome => break matches!(outcome, Ok(false)),
             }
         };
-        let body = Bytes::from(collected);
+        let body = Bytes::from(read);
         let error = self.decode_error(head.status, &String::from_utf8_lossy(&body)).await;
         let error = match retry_after(&head.headers) {
             Some(wait) => error.with_retry_after(wait),

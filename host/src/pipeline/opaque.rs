@@ -63,8 +63,9 @@ pub async fn pass(attempt: &Attempt, relayed: Relayed) -> Result<Answer> {
     let (mut head, mut body) = reply.into_parts();
     head.headers = headers;
     let pieces = async_stream::try_stream! {
-        while let Some(events) = model.read(&mut body).await? {
-            yield Piece { events, is_last: false };
+        let mut read = Vec::new();
+        while model.read(&mut body, &mut read).await? {
+            yield Piece { events: std::mem::take(&mut read).into(), is_last: false };
         }
         yield Piece { events: Bytes::new(), is_last: true };
     };

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::upstream::Slot;
 
 /// A claimed length is believed only this far before the bytes arrive.
-const MAX_RESERVED_BYTES: usize = 16 << 20;
+pub const MAX_RESERVED_BYTES: usize = 16 << 20;
 
 pub enum Answer {
     /// A JSON body.

@@ -1,6 +1,5 @@
 //! Reading an upstream's stream: when it counts as begun, as finished, and as cut.
 
-use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::future::poll_immediate;
@@ -9,6 +8,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::attempt::Attempt;
 use super::reply::{Answer, Piece};
 use crate::error::{Error, Kind, Result};
+use crate::pacing;
 use crate::upstream::ReplyBody;
 use crate::wire::Framer;
 
@@ -58,6 +58,9 @@ pub async fn begin(mut source: impl Source) -> Result<Answer> {
                 break;
             }
             outcome = source.advance(&mut out).await;
+            if matches!(outcome, Ok(false)) {
+                pacing::note_chunk(out.len());
+            }
         }
     })))
 }
@@ -82,10 +85,8 @@ impl Frames {
     pub async fn is_complete(&mut self, progress: Progress) -> Result<bool> {
         if let Some(mut body) = self.body.take_if(|_| progress.ended) {
             // The connection can be used again only once the body has been read to its end.
-            if poll_immediate(body.chunk()).await.is_none_or(|chunk| matches!(chunk, Ok(Some(_)))) {
-                tokio::spawn(timeout(GRACE, async move {
-                    while let Ok(Some(_)) = body.chunk().await {}
-                }));
+            if poll_immediate(body.discard()).await.is_none() {
+                tokio::spawn(timeout(GRACE, async move { body.discard().await }));
             }
         }
         match self.body {
@@ -101,31 +102,28 @@ impl Frames {
     pub async fn fill(&mut self, attempt: &Attempt, progress: Progress) {
         let Some(body) = &mut self.body else { return };
         let cut = |_| Error::upstream(Kind::Unavailable, "broke off its reply");
+        let buffer = self.framer.intake();
+        let batch_end = buffer.len() + MAX_BATCH_BYTES;
         let mut read = match progress.stopped {
-            false => attempt.model.read(body).await,
+            false => attempt.model.read(body, buffer).await,
             true => match *self.grace_ends.get_or_insert_with(|| Instant::now() + GRACE) {
                 // Heartbeats do not extend it.
-                ends if ends < Instant::now() => Ok(None),
-                ends => timeout_at(ends, body.chunk()).await.unwrap_or(Ok(None)).map_err(cut),
+                ends if ends < Instant::now() => Ok(false),
+                ends => {
+                    timeout_at(ends, body.read_into(buffer)).await.unwrap_or(Ok(false)).map_err(cut)
+                }
             },
         };
-        let mut taken = 0;
-        while let Ok(Some(chunk)) = read {
-            taken += chunk.len();
-            self.framer.push(&chunk);
-            // Or it would be part of every waiting stream's future.
-            drop(chunk);
-            read = match std::future::poll_fn(|context| {
-                Poll::Ready((taken < MAX_BATCH_BYTES).then(|| body.poll_chunk(context)))
-            })
-            .await
-            {
-                _ if self.framer.pending() > attempt.max_reply_bytes() => {
-                    Err(Error::upstream(Kind::Unavailable, "sent an event that is too large"))
-                }
-                Some(Poll::Ready(next)) => next.map_err(cut),
-                _ => return,
-            };
+        while let Ok(true) = read {
+            if buffer.len() > attempt.max_reply_bytes() {
+                read = Err(Error::upstream(Kind::Unavailable, "sent an event that is too large"));
+                break;
+            }
+            if buffer.len() >= batch_end {
+                return;
+            }
+            let Some(next) = poll_immediate(body.read_into(buffer)).await else { return };
+            read = next.map_err(cut);
         }
         self.failure = read.err();
         if self.failure.is_none() {

@@ -11,7 +11,7 @@ use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
 use super::{Shared, connection};
-use crate::memory;
+use crate::{memory, pacing};
 
 /// A worker that waits no more often in a second has only its timers to wake it.
 const MAX_IDLE_PARKS: u64 = 4;
@@ -26,14 +26,20 @@ pub struct Worker {
 
 impl Worker {
     pub fn start(shared: Shared) -> anyhow::Result<Self> {
-        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let runtime = Builder::new_current_thread()
+            .enable_all()
+            .on_thread_park(pacing::before_waiting)
+            .build()?;
         let (handle, (stop, mut stopped)) = (runtime.handle().clone(), oneshot::channel());
         let thread = thread::Builder::new().name("worker".to_owned()).spawn(move || {
             // Setting a timer that is sooner than all others costs a system call. With this one
             // always due within a second, the timeouts of requests never are.
             runtime.block_on(async {
                 let (metrics, mut parks) = (Handle::current().metrics(), 0);
+                memory::recycle_afresh();
                 while tokio::time::timeout(Duration::from_secs(1), &mut stopped).await.is_err() {
+                    // Or sizes that are no longer wanted would come to take all the room.
+                    memory::recycle_afresh();
                     let earlier = std::mem::replace(&mut parks, metrics.worker_park_count(0));
                     if parks - earlier <= MAX_IDLE_PARKS {
                         memory::release_unused();

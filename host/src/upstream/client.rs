@@ -7,9 +7,8 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use http::uri::{Parts, PathAndQuery};
-use http::{HeaderMap, HeaderValue, Method, Request, Response, Uri, header};
+use http::uri::Parts;
+use http::{HeaderValue, Request, Response, Uri};
 use http_body_util::Full;
 use hyper::body::{Body, Incoming};
 use hyper::client::conn::http2;
@@ -17,7 +16,8 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use parking_lot::Mutex;
 
 use super::connect::{BoxError, Connector, Transport};
-use super::http1::{self, Unanswered};
+use super::http1::{self, Hop, Unanswered};
+use super::outbound::{self, Outbound};
 use crate::deadline::Patience;
 use crate::wire::Rope;
 use crate::workers::PerWorker;
@@ -104,21 +104,12 @@ impl Clients {
 impl Client {
     pub async fn send(
         self: &Arc<Self>,
-        method: Method,
-        path: PathAndQuery,
-        headers: impl Fn() -> HeaderMap,
-        body: Rope,
+        request: &Outbound<'_>,
         connect_timeout: Duration,
     ) -> Result<Response<ReplyBody>, BoxError> {
-        let request = || {
-            let mut request = Request::new(body.clone());
-            (*request.method_mut(), *request.uri_mut()) = (method.clone(), path.clone().into());
-            *request.headers_mut() = headers();
-            request
-        };
         if let Some(link) = self.check_out() {
             let sent = Instant::now();
-            match self.send_on(link, request()).await {
+            match self.send_on(link, request).await {
                 // The server may have closed the connection just as we took it.
                 Err(Unanswered { error, was_silent: true }) if sent.elapsed() < CLOSING_RACE => {
                     tracing::debug!(%error, "a kept connection failed; opening a new one")
@@ -128,7 +119,7 @@ impl Client {
         }
         let connecting = Box::pin(tokio::time::timeout(connect_timeout, self.connect()));
         let link = connecting.await.map_err(|_| "connecting timed out")??;
-        self.send_on(link, request()).await.map_err(|failure| failure.error)
+        self.send_on(link, request).await.map_err(|failure| failure.error)
     }
 
     fn check_out(&self) -> Option<Link> {
@@ -165,42 +156,36 @@ impl Client {
     async fn send_on(
         self: &Arc<Self>,
         link: Link,
-        mut request: Request<Rope>,
+        request: &Outbound<'_>,
     ) -> Result<Response<ReplyBody>, Unanswered> {
         let response = match link {
-            Link::Http2(connection) => {
-                self.name_origin(&mut request);
-                let sent =
-                    http2::SendRequest::clone(&connection).send_request(request.map(Full::new));
-                let failed = |error: hyper::Error| Unanswered {
-                    was_silent: !error.is_parse(),
-                    error: error.into(),
-                };
-                sent.await
-                    .map_err(failed)?
-                    .map(|body| Source::Http2 { body, _connection: connection })
-            }
+            Link::Http2(connection) => Box::pin(self.send_multiplexed(connection, request)).await?,
             Link::Http1(socket) => {
-                request.headers_mut().entry(header::HOST).or_insert_with(|| self.host.clone());
-                if let Some(credentials) = self.connector.forwarding_proxy() {
-                    self.name_origin(&mut request);
-                    request.headers_mut().extend(
-                        credentials.map(|value| (header::PROXY_AUTHORIZATION, value.clone())),
-                    );
-                }
-                http1::send(socket, request).await?.map(|reply| Source::Http1(Box::new(reply)))
+                let hop = Hop { host: &self.host, proxy: self.connector.forwarding_proxy() };
+                http1::send(socket, request, hop).await?.map(|reply| Source::Http1(Box::new(reply)))
             }
         };
         let (client, patience) = (self.clone(), Patience::default());
         Ok(response.map(|source| ReplyBody { source: Some(source), client, patience }))
     }
 
-    fn name_origin(&self, request: &mut Request<Rope>) {
-        let mut parts = std::mem::take(request.uri_mut()).into_parts();
-        (parts.scheme, parts.authority) =
-            (self.origin.scheme.clone(), self.origin.authority.clone());
+    async fn send_multiplexed(
+        &self,
+        connection: Multiplexed,
+        outbound: &Outbound<'_>,
+    ) -> Result<Response<Source>, Unanswered> {
+        let mut uri = Parts::default();
+        (uri.scheme, uri.authority) = (self.origin.scheme.clone(), self.origin.authority.clone());
+        uri.path_and_query = Some(outbound.path.clone());
+        let mut request = Request::new(Full::new(outbound.body.clone()));
+        *request.method_mut() = outbound.method.clone();
         *request.uri_mut() =
-            Uri::from_parts(parts).expect("it has a scheme, an authority and a path");
+            Uri::from_parts(uri).expect("it has a scheme, an authority and a path");
+        *request.headers_mut() = outbound::to_map(&outbound.headers);
+        let failed =
+            |error: hyper::Error| Unanswered { was_silent: !error.is_parse(), error: error.into() };
+        let sent = http2::SendRequest::clone(&connection).send_request(request);
+        Ok(sent.await.map_err(failed)?.map(|body| Source::Http2 { body, _connection: connection }))
     }
 }
 
@@ -215,36 +200,52 @@ impl ReplyBody {
         length.try_into().unwrap_or(usize::MAX)
     }
 
-    pub fn poll_chunk(&mut self, context: &mut Context) -> Poll<Result<Option<Bytes>, BoxError>> {
-        let chunk = match &mut self.source {
-            Some(Source::Http1(reply)) => ready!(reply.poll_chunk(context))?,
+    /// Appends what has arrived. False at the body's end.
+    pub fn poll_into(
+        &mut self,
+        context: &mut Context,
+        out: &mut Vec<u8>,
+    ) -> Poll<Result<bool, BoxError>> {
+        let has_more = match &mut self.source {
+            Some(Source::Http1(reply)) => ready!(reply.poll_into(context, out))?,
             // Trailers are the last frame.
             Some(Source::Http2 { body, .. }) => {
                 let frame = ready!(Pin::new(body).poll_frame(context)).transpose()?;
-                frame.and_then(|frame| frame.into_data().ok())
+                let data = frame.and_then(|frame| frame.into_data().ok());
+                data.inspect(|data| out.extend_from_slice(data)).is_some()
             }
-            None => None,
+            None => false,
         };
-        if let Some(Source::Http1(reply)) = self.source.take_if(|_| chunk.is_none())
+        if let Some(Source::Http1(reply)) = self.source.take_if(|_| !has_more)
             && let Some(socket) = reply.into_socket()
         {
             self.client.pools.own().lock().idle.push((socket, Instant::now()));
         }
-        Poll::Ready(Ok(chunk))
+        Poll::Ready(Ok(has_more))
+    }
+
+    pub fn read_into(
+        &mut self,
+        out: &mut Vec<u8>,
+    ) -> impl Future<Output = Result<bool, BoxError>> + Unpin {
+        poll_fn(|context| self.poll_into(context, out))
     }
 
     /// None if the upstream is silent for longer than `limit`.
-    pub async fn chunk_within(
+    pub async fn read_within(
         &mut self,
         limit: Duration,
-    ) -> Option<Result<Option<Bytes>, BoxError>> {
+        out: &mut Vec<u8>,
+    ) -> Option<Result<bool, BoxError>> {
         let mut patience = std::mem::take(&mut self.patience);
-        let chunk = patience.within(limit, poll_fn(|context| self.poll_chunk(context))).await;
+        let outcome = patience.within(limit, self.read_into(out)).await;
         self.patience = patience;
-        chunk
+        outcome
     }
 
-    pub async fn chunk(&mut self) -> Result<Option<Bytes>, BoxError> {
-        poll_fn(|context| self.poll_chunk(context)).await
+    /// Reads it to its end, after which its connection can be used again.
+    pub async fn discard(&mut self) -> Result<(), BoxError> {
+        while self.read_into(&mut Vec::new()).await? {}
+        Ok(())
     }
 }

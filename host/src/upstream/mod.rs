@@ -9,6 +9,7 @@ mod health;
 mod http1;
 mod live;
 mod model;
+mod outbound;
 mod probe;
 mod vitals;
 

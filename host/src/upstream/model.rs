@@ -4,12 +4,12 @@ use std::pin::pin;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, Uri, header};
 use regex::Regex;
 
 use super::connect::is_local_shortage;
+use super::outbound::{self, Headers, Outbound};
 use super::{Client, Clients, Live, ReplyBody};
 use crate::config::{
     self, Config, Endpoint, HIDDEN, Problem, SHORTEST_LIKELY_SECRET, Scrubber, Secret,
@@ -22,8 +22,10 @@ use crate::telemetry::{ModelNames, Name};
 use crate::wire::Rope;
 use crate::wit::adapting::{Call, Credential, Description};
 
-const USER_AGENT: HeaderValue =
-    HeaderValue::from_static(concat!("agentrouter/", env!("CARGO_PKG_VERSION")));
+static USER_AGENT: (HeaderName, HeaderValue) = (
+    header::USER_AGENT,
+    HeaderValue::from_static(concat!("agentrouter/", env!("CARGO_PKG_VERSION"))),
+);
 
 pub struct Model {
     pub config: config::Model,
@@ -189,9 +191,9 @@ impl Model {
         body: Rope,
     ) -> Result<Response<ReplyBody>> {
         let (upstream, (path, own)) = (self.upstream()?, self.address(call)?);
-        let headers = || upstream.all_headers(base, &own);
+        let request = Outbound { method, path, headers: upstream.all_headers(base, &own), body };
         let connect_timeout = Duration::from_millis(self.config.connect_timeout_ms);
-        let sending = pin!(upstream.client.send(method, path, headers, body, connect_timeout));
+        let sending = pin!(upstream.client.send(&request, connect_timeout));
         let sent =
             Patience::default().within(self.timeout, sending).await.ok_or_else(|| self.silent())?;
         sent.map_err(|error| match is_local_shortage(&*error) {
@@ -208,13 +210,16 @@ impl Model {
     ) -> Result<(String, HeaderMap)> {
         let (upstream, (path, own)) = (self.upstream()?, self.address(call)?);
         let Endpoint { scheme, authority, .. } = &upstream.endpoint;
-        Ok((format!("{scheme}://{authority}{path}"), upstream.all_headers(base, &own)))
+        Ok((
+            format!("{scheme}://{authority}{path}"),
+            outbound::to_map(&upstream.all_headers(base, &own)),
+        ))
     }
 
-    /// The next piece of a reply's body.
-    pub async fn read(&self, body: &mut ReplyBody) -> Result<Option<Bytes>> {
-        let chunk = body.chunk_within(self.timeout).await;
-        chunk.ok_or_else(|| self.silent())?.map_err(|error| broken("broke off its reply", &*error))
+    /// Appends the next piece of a reply's body. False at its end.
+    pub async fn read(&self, body: &mut ReplyBody, out: &mut Vec<u8>) -> Result<bool> {
+        let read = body.read_within(self.timeout, out).await;
+        read.ok_or_else(|| self.silent())?.map_err(|error| broken("broke off its reply", &*error))
     }
 
     fn silent(&self) -> Error {
@@ -263,16 +268,18 @@ impl Upstream {
         })
     }
 
-    fn all_headers(
-        &self,
-        base: &[(HeaderName, HeaderValue)],
-        own: &[(HeaderName, HeaderValue)],
-    ) -> HeaderMap {
-        let mut headers = HeaderMap::with_capacity(base.len() + own.len() + self.headers.len() + 3);
-        headers.extend(base.iter().cloned());
-        headers.entry(header::USER_AGENT).or_insert(USER_AGENT);
-        for (name, value) in own.iter().map(|(name, value)| (name, value)).chain(&self.headers) {
-            headers.insert(name, value.clone());
+    fn all_headers<'a>(
+        &'a self,
+        base: &'a [(HeaderName, HeaderValue)],
+        own: &'a [(HeaderName, HeaderValue)],
+    ) -> Headers<'a> {
+        let borrowed = |(name, value): &'a (HeaderName, HeaderValue)| (name, value);
+        let mut headers: Headers = base.iter().map(borrowed).collect();
+        if base.iter().all(|(name, _)| name != header::USER_AGENT) {
+            headers.push(borrowed(&USER_AGENT));
+        }
+        for header in own.iter().map(borrowed).chain(&self.headers) {
+            outbound::set(&mut headers, header);
         }
         headers
     }

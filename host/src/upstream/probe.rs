@@ -31,7 +31,7 @@ impl Model {
             let mut reply = self
                 .send(method, &call, headers, Bytes::from_static(body.as_bytes()).into())
                 .await?;
-            while self.read(reply.body_mut()).await?.is_some() {}
+            while self.read(reply.body_mut(), &mut Vec::new()).await? {}
             Ok(reply.status())
         };
         let silent = |_| {

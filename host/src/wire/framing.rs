@@ -38,10 +38,13 @@ impl Framer {
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
-        if self.frame_start > 0 {
-            self.buffer.drain(..std::mem::take(&mut self.frame_start));
-        }
-        self.buffer.extend_from_slice(bytes);
+        self.intake().extend_from_slice(bytes);
+    }
+
+    /// The bytes that have not become frames yet, for more to be appended.
+    pub fn intake(&mut self) -> &mut Vec<u8> {
+        self.buffer.drain(..std::mem::take(&mut self.frame_start));
+        &mut self.buffer
     }
 
     /// At a clean end of the body: completes a last frame that lacks its line ends.
