@@ -114,10 +114,14 @@ async fn conditions_read_every_part_of_the_request() {
         ("json.decode(request.body).nothing.here[3] < 1", false),
     ];
     let conversation = Conversation::new("gpt-mini").system("Be brief.").user("写 def f(x):");
-    let body = Api::Chat.write(&conversation.tool("weather"));
+    let conversation = conversation.tool("weather");
     assert_conditions(&cases, |client| {
-        let request = client.post("/v1/chat/completions?team=a%20b%2Fc", &body);
-        vec![request.header("X-Language", "Python").bearer("hunter2")]
+        let request = |streamed| {
+            let body = Api::Chat.write(&conversation.clone().streamed(streamed));
+            let request = client.post("/v1/chat/completions?team=a%20b%2Fc", &body);
+            request.header("X-Language", "Python").bearer("hunter2")
+        };
+        vec![request(false), request(true)]
     })
     .await;
 }

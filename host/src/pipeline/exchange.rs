@@ -1,10 +1,11 @@
 //! What the stages of one request share, and its settlement when the last of them lets go.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use http::request::Parts;
-use http::{HeaderValue, Method, StatusCode, Uri, header};
+use http::{HeaderValue, Method, StatusCode, header};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
@@ -37,7 +38,7 @@ pub struct Exchange {
     pub is_rehearsal: bool,
     pub(super) trace: Option<Box<Trace>>,
     pub(super) method: Method,
-    pub(super) uri: Uri,
+    pub(super) path: Cow<'static, str>,
     pub(super) began: Instant,
     /// For a call that the gateway makes itself, the client's request that it serves.
     parent: Option<Arc<Exchange>>,
@@ -110,7 +111,10 @@ impl Exchange {
             gateway,
             snapshot,
             method: head.method.clone(),
-            uri: head.uri.clone(),
+            path: match (api.canonical_path(), head.uri.path()) {
+                (Some(usual), path) if usual == path => usual.into(),
+                (_, path) => path.to_owned().into(),
+            },
             began: Instant::now(),
             parent: None,
             record: Mutex::default(),
@@ -130,7 +134,7 @@ impl Exchange {
             shape: self.shape,
             allowed_origin: None,
             method: self.method.clone(),
-            uri: self.uri.clone(),
+            path: self.path.clone(),
             began: Instant::now(),
             parent: Some(self.clone()),
             record: Mutex::default(),
@@ -167,7 +171,7 @@ impl Drop for Exchange {
                 tracing::$level!(
                     id = self.id,
                     method = self.method.as_str(),
-                    path = self.uri.path(),
+                    path = &*self.path,
                     status = record.status_code(),
                     ms = self.began.elapsed().as_millis() as u64,
                     key = record.key.as_ref().map(|key| &*key.name),

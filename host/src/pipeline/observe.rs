@@ -22,7 +22,7 @@ impl Exchange {
     /// The last thing to happen to a client's request.
     pub(super) fn report(&mut self) {
         let record = self.record.get_mut();
-        let path = match (self.api.canonical_path(), self.uri.path()) {
+        let path = match (self.api.canonical_path(), &*self.path) {
             (Some(path), _) => Cow::Borrowed(path),
             // Probes would drown out the requests.
             (None, "/healthz" | "/readyz") => return,

@@ -130,7 +130,11 @@ pub async fn receive(
         true => Box::pin(workers::elsewhere(async { unpack() })).await?,
         false => unpack()?,
     };
-    Ok(Arc::new(Request::new(head, body, json, caller.key_name(), snapshot.clone())))
+    let mut request = Request::new(head, body, json, caller.key_name(), snapshot.clone());
+    if request.streamed() {
+        request.let_go_of_buffer();
+    }
+    Ok(Arc::new(request))
 }
 
 fn enter_room(snapshot: &Snapshot) -> Share {

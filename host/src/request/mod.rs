@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::request::Parts;
-use http::{HeaderName, header};
+use http::{HeaderName, HeaderValue, header};
 use tokio::sync::OnceCell;
 
 pub use pivot::{Pivot, estimate_tokens};
@@ -26,6 +26,8 @@ use crate::wit::translating::Decoded;
 
 /// The names of the output limit, in order of precedence.
 pub const OUTPUT_LIMITS: [&str; 3] = ["max_completion_tokens", "max_output_tokens", "max_tokens"];
+/// A longer body fills most of its buffer.
+const MAX_COPIED_BYTES: usize = 4096;
 
 /// What answering questions about a request needs of the gateway around it.
 pub trait Surroundings: Send + Sync {
@@ -113,6 +115,23 @@ impl Request {
             Error::new(Kind::Refused, format!("The request cannot be edited: {why}."))
         })?;
         Self::composed(self.head.clone(), body, self.key.clone(), self.surroundings.clone())
+    }
+
+    /// Copies the parts that lie in the connection's buffer, which is mostly empty space and would
+    /// otherwise be kept for as long as the request is.
+    pub fn let_go_of_buffer(&mut self) {
+        let Parts { uri, headers, .. } = &mut self.head;
+        if let Ok(copy) = uri.to_string().parse() {
+            *uri = copy;
+        }
+        for value in headers.values_mut() {
+            *value = HeaderValue::from_bytes(value.as_bytes()).expect("it was a value");
+        }
+        if self.body.len() <= MAX_COPIED_BYTES
+            && let Some(json) = self.json.as_mut().and_then(Arc::get_mut)
+        {
+            self.body = json.copy_body();
+        }
     }
 
     pub fn path(&self) -> &str {

@@ -40,7 +40,7 @@ impl Pivot {
         };
         let document = match decoded.pivot {
             Some(pivot) => {
-                Arc::new(Document::parse(pivot.into()).map_err(|malformed| fault(&malformed.0))?)
+                Arc::new(Document::parse_text(pivot).map_err(|malformed| fault(&malformed.0))?)
             }
             None => request.json.clone().ok_or_else(|| fault("is missing"))?,
         };

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
-use sonic_rs::FastStr;
 
 use super::scan::{Child, children};
 use super::{range_in, unescape};
@@ -21,9 +20,8 @@ pub struct Malformed(pub String);
 
 /// A JSON object or array.
 pub struct Document {
+    /// UTF-8.
     body: Bytes,
-    /// The same bytes.
-    text: FastStr,
     root: Range<usize>,
     /// Printable ASCII is spelt as an escape somewhere, so a search of the text could miss it.
     pub hides_ascii: bool,
@@ -46,24 +44,43 @@ impl Document {
 
     /// Reading a value takes tens of bytes, however few spell it, so their number bounds memory.
     pub fn parse_at_most(body: Bytes, max_values: usize) -> Result<Self, Malformed> {
-        let text =
-            FastStr::from_bytes(body.clone()).map_err(|_| Malformed("is not UTF-8".to_owned()))?;
+        simdutf8::basic::from_utf8(&body).map_err(|_| Malformed("is not UTF-8".to_owned()))?;
+        Self::of_utf8(body, max_values)
+    }
+
+    pub fn parse_text(text: String) -> Result<Self, Malformed> {
+        Self::of_utf8(text.into(), usize::MAX)
+    }
+
+    fn of_utf8(body: Bytes, max_values: usize) -> Result<Self, Malformed> {
+        // SAFETY: both callers have made sure.
+        let text = unsafe { str::from_utf8_unchecked(&body) };
         let root = text.trim_start_matches('\u{feff}').trim_matches(WHITESPACE);
-        let root = range_in(&text, root);
-        let found = children(&text, root.clone(), max_values)?;
+        let root = range_in(text, root);
+        let found = children(text, root.clone(), max_values)?;
         let lists = found.lists.into_iter().map(|(start, elements)| (start, elements.into()));
         Ok(Self {
             hides_ascii: found.hides_ascii,
             body,
-            text,
             root,
             top: found.children.into(),
             nested: Mutex::new(lists.collect()),
         })
     }
 
+    /// Goes on with a copy of its bytes, and returns that.
+    pub fn copy_body(&mut self) -> Bytes {
+        self.body = Bytes::copy_from_slice(&self.body);
+        self.body.clone()
+    }
+
+    fn text(&self) -> &str {
+        // SAFETY: as in `of_utf8`, which makes every document.
+        unsafe { str::from_utf8_unchecked(&self.body) }
+    }
+
     pub fn root(&self) -> Node<'_> {
-        Node { document: self, raw: &self.text[self.root.clone()] }
+        Node { document: self, raw: &self.text()[self.root.clone()] }
     }
 
     /// A member of the root.
@@ -89,7 +106,7 @@ impl Document {
         // Few requests have two names of one length that also end alike.
         let mut seen = [0_u32; 32];
         let is_new = |child: &Child| {
-            let Some(last) = child.is_plain.then(|| self.text.as_bytes()[child.key.end - 2]) else {
+            let Some(last) = child.is_plain.then(|| self.body[child.key.end - 2]) else {
                 return false;
             };
             let (endings, ending) = (&mut seen[child.key.len() % 32], 1 << (last % 32));
@@ -106,7 +123,7 @@ impl Document {
         (kept.len() < count).then(|| {
             kept.sort_by_key(|(_, child)| child.key.start);
             let members =
-                kept.iter().map(|(_, child)| &self.text[child.key.start..child.value.end]);
+                kept.iter().map(|(_, child)| &self.text()[child.key.start..child.value.end]);
             format!("{{{}}}", members.collect::<Vec<_>>().join(","))
         })
     }
@@ -125,13 +142,13 @@ impl Document {
     #[inline]
     fn name(&self, child: &Child) -> Option<Cow<'_, str>> {
         match child.is_plain {
-            true => Some(self.text[child.key.start + 1..child.key.end - 1].into()),
-            false => unescape(&self.text[child.key.clone()]),
+            true => Some(self.text()[child.key.start + 1..child.key.end - 1].into()),
+            false => unescape(&self.text()[child.key.clone()]),
         }
     }
 
     fn node(&self, child: &Child) -> Node<'_> {
-        Node { document: self, raw: &self.text[child.value.clone()] }
+        Node { document: self, raw: &self.text()[child.value.clone()] }
     }
 }
 
@@ -143,7 +160,7 @@ impl<'a> Node<'a> {
 
     /// The JSON text, sharing the document's buffer.
     pub fn bytes(self) -> Bytes {
-        self.document.body.slice(range_in(&self.document.text, self.raw))
+        self.document.body.slice(range_in(self.document.text(), self.raw))
     }
 
     pub fn is_array(self) -> bool {
@@ -191,7 +208,7 @@ impl<'a> Node<'a> {
         let children = self.children().unwrap_or_default();
         (0..children.len()).map(move |position| {
             let child = &children[position];
-            (&self.document.text[child.key.clone()], self.document.node(child))
+            (&self.document.text()[child.key.clone()], self.document.node(child))
         })
     }
 
@@ -200,7 +217,7 @@ impl<'a> Node<'a> {
     }
 
     fn children(self) -> Option<Arc<[Child]>> {
-        let Document { text, root, top, nested, .. } = self.document;
+        let (Document { root, top, nested, .. }, text) = (self.document, self.document.text());
         let range = range_in(text, self.raw);
         if range == *root {
             return Some(top.clone());
