@@ -1,15 +1,14 @@
 FROM rust:1.95-bookworm AS build
-RUN rustup target add wasm32-wasip2
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked
+RUN make tuned
 
 FROM debian:bookworm-slim
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system --create-home --home-dir /var/lib/agentrouter agentrouter
-COPY --from=build /source/target/release/agentrouter /usr/local/bin/
+COPY --from=build /source/target/tuned/agentrouter /usr/local/bin/
 USER agentrouter
 # Makes /var/lib/agentrouter the default `server.data_dir`.
 ENV XDG_STATE_HOME=/var/lib

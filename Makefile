@@ -20,7 +20,7 @@ PLUGIN_SOURCES = $(shell find wit plugin-sdk host/templates host/src/cli/plugin/
 	-name bindings -prune -o -name __pycache__ -prune -o -type f ! -name 'plugin.wasm*' -print)
 
 .PHONY: run test test-console lint soak bench bench-plugins test-real test-servers test-agents test-encoders test-plugin-memory release wasm-target
-.PHONY: dist test-dist fuzz bench-wide bench-growth bench-peers bench-tools
+.PHONY: tuned dist test-dist fuzz bench-wide bench-growth bench-peers bench-tools bench-program
 .DELETE_ON_ERROR:
 
 run: release
@@ -73,7 +73,9 @@ fuzz: .tools/cargo-fuzz/bin/cargo-fuzz fuzz/Cargo.lock
 	PATH="$(TOOLS)/cargo-fuzz/bin:$$PATH" fuzz/run $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 # Options go in ARGS: make bench ARGS=--help
-BENCH := "$(TARGET)/release/bench" --nginx "$$(command -v nginx)"
+# They measure the tuned build, or with BUILD=release the plain one.
+BUILD ?= tuned
+BENCH := "$(TARGET)/release/bench" --gateway "$(TARGET)/$(BUILD)/agentrouter" --nginx "$$(command -v nginx)"
 PEERS := $(patsubst tests/peers/%.txt,.tools/peers/%/installed,$(wildcard tests/peers/*.txt))
 
 bench: bench-tools
@@ -92,12 +94,14 @@ bench-peers: bench-tools $(PEERS)
 
 # The cost of a router's call in each language, and start-up with each.
 bench-plugins: bench-tools
-	$(MAKE) $(PLUGINS)/built GATEWAY="$(TARGET)/release/agentrouter"
+	$(MAKE) $(PLUGINS)/built GATEWAY="$(TARGET)/$(BUILD)/agentrouter"
 	$(BENCH) --routers $(PLUGINS) $(ARGS)
 
-bench-tools: release
+bench-tools: $(BUILD) bench-program
 	scripts/require nginx
 	scripts/require redis-server
+
+bench-program:
 	cargo build --release --locked -p agentrouter-tests --bin bench
 
 # Tests the release binary, unless AGENTROUTER_BIN names another.
@@ -126,7 +130,7 @@ test-encoders: wasm-target
 	cargo test --workspace --locked --test e2e intents::encoder -- --ignored
 
 # A release archive and the crates, in dist/.
-dist: release
+dist: tuned
 	scripts/dist "$(TARGET)"
 
 test-dist: dist
@@ -134,6 +138,13 @@ test-dist: dist
 
 release: wasm-target
 	cargo build --release --locked
+
+# The release build, guided by a profile of the benchmark's workloads.
+tuned: $(TARGET)/tuned/agentrouter
+
+GATEWAY_SOURCES = $(shell find Cargo.* bert host plugin-sdk plugins wit scripts/build-tuned -type f)
+$(TARGET)/tuned/agentrouter: $(GATEWAY_SOURCES) | wasm-target bench-program
+	scripts/build-tuned "$(TARGET)"
 
 wasm-target:
 	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2

@@ -22,6 +22,7 @@ mod rows;
 mod statistics;
 mod stored;
 mod traffic;
+mod training;
 mod workflows;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -43,6 +44,9 @@ async fn main() -> Result<()> {
     options.check_filters()?;
     let rig = Rig::new(&options)?;
 
+    if let Some(folder) = &options.train {
+        return rig.explained(training::run(&rig, &std::path::absolute(folder)?).await);
+    }
     if let Some(duration) = options.hold {
         let (usual, others) = options.rows();
         let [row] = [usual, others].concat()[..] else { bail!("--hold needs exactly one row") };

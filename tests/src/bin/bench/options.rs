@@ -45,6 +45,9 @@ pub struct Options {
     /// For a profiler: prints AgentRouter's pid, then holds one row's load for this long.
     #[arg(long, value_name = "SECONDS", value_parser = seconds, requires = "rows")]
     pub hold: Option<Duration>,
+    /// Measures nothing: runs an instrumented AgentRouter, which writes its counts to this folder.
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["rows", "hold", "routers"])]
+    pub train: Option<PathBuf>,
     /// Measures only routers: router-LANG.wasm in this folder, which `make bench-plugins` builds.
     #[arg(long, value_name = "FOLDER", conflicts_with = "rows")]
     pub routers: Option<PathBuf>,

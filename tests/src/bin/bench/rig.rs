@@ -43,6 +43,8 @@ pub struct Rig {
     /// Holds a Python environment for each peer.
     pub peers: Option<PathBuf>,
     agentrouter: PathBuf,
+    /// Where an instrumented AgentRouter writes what it has run.
+    counts: Option<PathBuf>,
     folder: Arc<TempDir>,
 }
 
@@ -68,6 +70,7 @@ impl Rig {
             nginx: absolute(&options.nginx)?,
             peers: options.peers.as_ref().map(absolute).transpose()?,
             agentrouter: absolute(options.gateway.as_ref().unwrap_or(&beside))?,
+            counts: None,
             folder: Arc::new(TempDir::new()?),
         };
         rig.write(CERTIFICATE_FILE, &CERTIFICATE.pem)?;
@@ -78,6 +81,11 @@ impl Rig {
     /// Without the peers, whose workers cannot all be set.
     pub fn with_workers(&self, workers: usize) -> Result<Self> {
         Ok(Self { workers: workers.try_into()?, peers: None, ..self.clone() })
+    }
+
+    pub fn counting_in(&self, folder: PathBuf) -> Self {
+        // With `%m`, each run adds its counts to those in the file.
+        Self { counts: Some(folder.join("%m.profraw")), ..self.clone() }
     }
 
     pub fn folder(&self) -> &Path {
@@ -185,6 +193,7 @@ impl Rig {
         let file = self.write(&format!("agentrouter-{port}.toml"), config)?;
         let mut command = Command::new(&self.agentrouter);
         command.arg("--config").arg(file);
+        command.envs(self.counts.iter().map(|file| ("LLVM_PROFILE_FILE", file)));
         Ok(command)
     }
 
