@@ -14,11 +14,15 @@ mod validate;
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::{Report, Source, json_schema};
+
+/// Loading takes a thread for each plugin, and each holds memory until it ends.
+const SPARE_THREAD_LIFE: Duration = Duration::from_secs(1);
 
 const GETTING_STARTED: &str = "\
 Getting started:
@@ -78,7 +82,10 @@ enum Command {
 }
 
 pub fn run() -> ExitCode {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .thread_keep_alive(SPARE_THREAD_LIFE)
+        .build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(execute(Arguments::parse()));
         // A plugin may still be compiling for a reload that no longer matters.

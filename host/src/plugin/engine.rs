@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use wasmtime::Config;
 use wasmtime::component::{HasSelf, InstancePre, Linker};
 
@@ -61,9 +61,10 @@ impl Engine {
 
     /// Takes from milliseconds, when cached, to many seconds: call it off the workers.
     pub(super) fn compile(&self, digest: &str, wasm: &[u8]) -> Result<Compiled> {
-        check_header(wasm)?;
-        let component = self.cache.get_or_compile(digest, wasm).map_err(|error| {
-            anyhow!("it is cut short or invalid ({}); build or copy it again", error.root_cause())
+        // Only a failure is looked into, so that a cached built-in's bytes stay out of memory.
+        let component = self.cache.get_or_compile(digest, wasm).or_else(|error| {
+            check_header(wasm)?;
+            bail!("it is cut short or invalid ({}); build or copy it again", error.root_cause())
         })?;
         let shape = Shape::of(&component)?;
         let code = self.linker.instantiate_pre(&component).map_err(|error| {

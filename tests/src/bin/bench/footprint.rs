@@ -12,8 +12,9 @@ use crate::statistics::median;
 
 const OPEN_STREAMS: usize = 2000;
 
-/// Lets the work that follows a start finish before idle memory is read.
-const SETTLE: Duration = Duration::from_millis(200);
+/// Lets all that follows a start happen before idle memory is read, the ledger's first write too.
+pub const SETTLE: Duration = Duration::from_millis(2500);
+const TIME_TO_CLOSE: Duration = Duration::from_millis(200);
 
 pub async fn report(rig: &Rig, effort: Effort) -> Result<()> {
     println!(
@@ -35,15 +36,17 @@ pub async fn report(rig: &Rig, effort: Effort) -> Result<()> {
 /// Idle megabytes, and seconds to the first reply.
 pub async fn start_up(rig: &Rig, gateway: &Gateway, rounds: usize) -> Result<(f64, f64)> {
     let mock = rig.start_mock(&SMALL).await?;
-    let (mut seconds, mut megabytes) = (Vec::new(), Vec::new());
+    let (mut seconds, mut megabytes) = (Vec::new(), 0.0);
     // One start more than is counted: the first fills the cache of compiled plugins.
-    for _ in 0..=rounds {
+    for round in 0..=rounds {
         let server = rig.start_gateway(gateway, &SMALL, &mock).await?;
         seconds.push(server.launched.elapsed().as_secs_f64());
-        tokio::time::sleep(SETTLE).await;
-        megabytes.push(server.process.resident_megabytes()?);
+        if round == rounds {
+            tokio::time::sleep(SETTLE).await;
+            megabytes = server.process.resident_megabytes()?;
+        }
     }
-    Ok((median(megabytes.into_iter().skip(1)), median(seconds.into_iter().skip(1))))
+    Ok((megabytes, median(seconds.into_iter().skip(1))))
 }
 
 async fn streaming_megabytes(rig: &Rig, gateway: &Gateway) -> Result<f64> {
@@ -53,6 +56,6 @@ async fn streaming_megabytes(rig: &Rig, gateway: &Gateway) -> Result<f64> {
     let megabytes = server.process.resident_megabytes()?;
     // The connections close only when their tasks next run; a gateway would wait for them to drain.
     drop(streams);
-    tokio::time::sleep(SETTLE).await;
+    tokio::time::sleep(TIME_TO_CLOSE).await;
     Ok(megabytes)
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use crate::access::Access;
+use crate::footprint::SETTLE;
 use crate::gateways::AGENTROUTER;
 use crate::rig::Rig;
 use crate::rows::{BURSTS, Row, SMALL, USUAL, WIDE};
@@ -26,7 +27,7 @@ pub async fn run(rig: &Rig, folder: &Path) -> Result<()> {
     // Last, when the compiled plugins are cached.
     let start = rig.counting_in(folder.join("start"));
     for row in [&SMALL, &BURSTS] {
-        exercise(&start, row, USUAL_DURATION).await.context(row.name)?;
+        exercise(&start, row, SETTLE).await.context(row.name)?;
     }
     Ok(())
 }
