@@ -56,7 +56,8 @@ async fn members_come_before_fallbacks_and_each_round_tries_them_all() {
         mock.model("three", "openai") + &down.model("down") + &mock.model("four", "qwen"),
         rule_block("all", "main") + "fallback_model = ['three', 'down', 'four']\n",
     ];
-    let gateway = Gateway::start(&(config.concat() + "[retry]\nattempts = 1")).await;
+    let gateway =
+        Gateway::start(&(config.concat() + "[retry]\nattempts = 1\nbackoff_ms = 300")).await;
 
     let reply = gateway.chat("main", "Hi").send().await;
 

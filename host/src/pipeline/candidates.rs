@@ -261,7 +261,7 @@ impl Candidate<'_> {
         self.fitting.further(job, self.model).await
     }
 
-    pub fn failed(&mut self, error: Error) {
+    pub fn failed(&mut self, error: Error, jitter: f64) {
         let retry = &self.model.config.retry;
         let is_transient = match error.kind {
             Kind::Throttled | Kind::Unavailable | Kind::Overloaded => true,
@@ -270,8 +270,7 @@ impl Candidate<'_> {
         };
         let backoff =
             Duration::from_millis(retry.backoff_ms.saturating_mul(1 << self.tries.min(16)));
-        let wait =
-            error.retry_after.unwrap_or_else(|| backoff.mul_f64(0.75 + fastrand::f64() / 2.0));
+        let wait = error.retry_after.unwrap_or_else(|| backoff.mul_f64(jitter));
         // Another request in its batch may have been the cause.
         self.batches &= error.kind == Kind::Throttled;
         self.tries += 1;

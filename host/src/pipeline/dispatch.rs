@@ -24,6 +24,8 @@ pub async fn dispatch(job: &Arc<Job>) -> Result<Answer> {
     }
     let (exchange, mut candidates) = (&job.exchange, Candidates::new(job)?);
     let mut waited = Duration::ZERO;
+    // One for the request. With its own, a fallback could be due again before the model it follows.
+    let jitter = 0.75 + fastrand::f64() / 2.0;
     candidates.is_diverted = adaptive::is_diverted(job);
     loop {
         let (position, slot) = match candidates.take_ready().await {
@@ -74,7 +76,7 @@ pub async fn dispatch(job: &Arc<Job>) -> Result<Answer> {
             }
             _ => tracing::debug!(id, model, kind, cause, "attempt failed"),
         }
-        candidates.all[position].failed(error);
+        candidates.all[position].failed(error, jitter);
     }
 }
 
