@@ -74,7 +74,7 @@ fuzz: .tools/cargo-fuzz/bin/cargo-fuzz fuzz/Cargo.lock
 
 # Options go in ARGS: make bench ARGS=--help
 # They measure the tuned build, or with BUILD=release the plain one.
-BUILD ?= tuned
+BUILD := tuned
 BENCH := "$(TARGET)/release/bench" --gateway "$(TARGET)/$(BUILD)/agentrouter" --nginx "$$(command -v nginx)"
 PEERS := $(patsubst tests/peers/%.txt,.tools/peers/%/installed,$(wildcard tests/peers/*.txt))
 
