@@ -1,0 +1,1 @@
+//! Redis Sentinel, Redis Cluster and Valkey.

@@ -1,0 +1,1 @@
+//! Signing in with OpenID Connect, and what each role may do.
