@@ -22,7 +22,7 @@ use crate::store::{
     BilledCall, Billing, Entry, Line, OpenCall, Reservation, Savings, Usage, today,
 };
 use crate::telemetry::{self, Failure, Span, SpanDetail, Spend, new_span_id};
-use crate::upstream::{Admission, Model};
+use crate::upstream::{Admission, CallerId, Connection, Model};
 
 /// Follows one attempt. On drop, however the attempt ended, it charges the key's budget and the
 /// ledger, and adds the charge and a span of the timeline to the exchange.
@@ -46,8 +46,7 @@ struct State {
     /// The provider has, or may have, begun work that it bills.
     is_billable: bool,
     consumed: Consumed,
-    /// Output has arrived since the provider's last count, so that count is too low.
-    is_count_stale: bool,
+    connection: Option<Connection>,
     open_call: Option<OpenCall>,
     billing: Billing,
     /// The request's part of a batch's usage, and whether that is an estimate.
@@ -140,9 +139,6 @@ impl Meter {
 
     pub fn update(&self, consumed: Consumed) {
         let mut state = self.state.lock();
-        let has_grown = consumed.estimated_output > state.consumed.estimated_output;
-        state.is_count_stale =
-            consumed.reports == state.consumed.reports && (state.is_count_stale || has_grown);
         (state.is_billable, state.consumed) = (true, consumed);
     }
 
@@ -177,6 +173,8 @@ impl Meter {
         let lacked_memory = error.code.as_deref() == Some("gateway_busy");
         state.is_billable &= has_shown_work || lacked_memory || error.kind == Kind::Timeout;
         state.failure = Some(Failure::of(error));
+        // Only an answer shows that the server has read the request, whatever the status was.
+        state.connection.take().inspect(Connection::retire);
     }
 
     fn charges(&self, state: &State) -> SmallVec<[Charge; 1]> {
@@ -187,7 +185,7 @@ impl Meter {
         if !state.is_billable || request.api.counts_tokens() {
             return SmallVec::new();
         }
-        let Consumed { reported, estimated_output, is_finished, .. } = state.consumed;
+        let Consumed { reported, estimated_output, is_finished, is_count_stale } = state.consumed;
         let billing = &state.billing;
         let mut reported = reported.filter(|_| billing.calls.is_empty()).unwrap_or(Usage::NONE);
         let mut own_calls = SmallVec::<[Usage; 1]>::new();
@@ -210,7 +208,7 @@ impl Meter {
             usage.input_tokens =
                 request.json.as_ref().map_or(0, |json| estimate::input_tokens(json.root().raw()));
         }
-        if !is_finished || state.is_count_stale || usage.output_tokens == 0 {
+        if !is_finished || is_count_stale || usage.output_tokens == 0 {
             usage.output_tokens = usage.output_tokens.max(estimated_output);
         }
         let is_estimate = !is_finished
@@ -255,7 +253,15 @@ fn is_same_model(id: &str, model: &Model) -> bool {
     undated(id) == undated(model.config.upstream_id())
 }
 
-impl Admission for Meter {}
+impl Admission for Meter {
+    fn caller(&self) -> Option<CallerId> {
+        Some(self.job.caller.id())
+    }
+
+    fn replied_on(&self, connection: Option<Connection>) {
+        self.state.lock().connection = connection;
+    }
+}
 
 impl Drop for Meter {
     fn drop(&mut self) {

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use bytes::Buf;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri, header};
 use tokio::time::timeout;
 
-use super::client::ReplyBody;
+use super::caller::CallerId;
+use super::client::{Connection, ReplyBody};
 use super::cloud::Identity;
 use super::connect::is_local_shortage;
 use super::endpoint::Upstream;
@@ -17,7 +19,15 @@ use crate::core::wit::adapting::{Call, Credential};
 use crate::wire::Rope;
 
 /// Proof that a call has been admitted and will be charged. For any request, that is its meter.
-pub trait Admission {}
+pub trait Admission {
+    /// On whose behalf the call is made.
+    fn caller(&self) -> Option<CallerId> {
+        None
+    }
+
+    /// Takes the HTTP/1 connection of a reply, to retire it if the reply turns out to be no answer.
+    fn replied_on(&self, _: Option<Connection>) {}
+}
 
 impl Model {
     fn upstream(&self) -> Result<&Upstream> {
@@ -47,7 +57,7 @@ impl Model {
     /// Makes an adapter's call. Its headers override `base`, and the config's override both.
     pub async fn send(
         &self,
-        _: &impl Admission,
+        admission: &impl Admission,
         method: Method,
         call: &Call,
         base: &[(HeaderName, HeaderValue)],
@@ -55,10 +65,15 @@ impl Model {
     ) -> Result<Response<ReplyBody>> {
         let (upstream, (path, own)) = (self.upstream()?, self.address(call)?);
         let headers = upstream.all_headers(base, own);
-        match &self.secrets.identity {
+        // A plain service may answer without reading a body, and nothing in its reply shows that.
+        let owner =
+            (self.is_opaque() && body.has_remaining()).then(|| admission.caller()).flatten();
+        let reply = match &self.secrets.identity {
             Some(identity) => Box::pin(self.send_as(identity, method, path, headers, body)).await,
-            None => self.transmit(method, path, headers, body).await,
-        }
+            None => self.transmit(owner, method, path, headers, body).await,
+        }?;
+        admission.replied_on(reply.body().connection());
+        Ok(reply)
     }
 
     /// Makes a call with a cloud's credentials, and once more if it was refused for stale ones.
@@ -83,7 +98,7 @@ impl Model {
             let mut head = head.clone();
             identity.authorize(&grant, &mut head, &body).await?;
             let reply =
-                self.transmit(head.method, path.clone(), head.headers, body.clone()).await?;
+                self.transmit(None, head.method, path.clone(), head.headers, body.clone()).await?;
             if !(std::mem::take(&mut may_repeat) && identity.should_repeat(&grant, &reply)) {
                 return Ok(reply);
             }
@@ -92,12 +107,13 @@ impl Model {
 
     async fn transmit(
         &self,
+        owner: Option<CallerId>,
         method: Method,
         path: PathAndQuery,
         headers: HeaderMap,
         body: Rope,
     ) -> Result<Response<ReplyBody>> {
-        let sending = self.upstream()?.client.send(method, path, headers, body);
+        let sending = self.upstream()?.client.send_for(owner, method, path, headers, body);
         // Boxed, because the future would otherwise be part of every request's.
         let sent = timeout(self.timeout, Box::pin(sending)).await.map_err(|_| self.silent())?;
         sent.map_err(|error| match error.is_connect() {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -16,6 +17,7 @@ use hyper_util::client::legacy::{self, connect::CaptureConnection, connect::capt
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use parking_lot::Mutex;
 
+use super::caller::CallerId;
 use super::connect::{BoxError, Connector};
 use super::gzip::{Inflater, is_gzip};
 use super::socket::Upload;
@@ -25,17 +27,24 @@ use crate::wire::Rope;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 /// Servers allow at least this many streams on an HTTP/2 connection, and queue the rest.
 const MAX_CALLS_PER_POOL: usize = 100;
+/// This bounds the idle connections that callers keep to themselves, on each worker.
+const MAX_OWNED_POOLS: usize = 8;
 /// This bounds a reply's head, and how much of its body is read ahead.
 const MAX_BUFFER_BYTES: usize = 128 << 10;
 const EVENT_STREAM: &[u8] = b"application/vnd.amazon.eventstream";
 
 type Pool = legacy::Client<Connector, Full<Rope>>;
 
+/// A pool, and the one caller who may use it if not all may.
+type OwnedPool = (Option<CallerId>, Arc<Pool>);
+
 pub struct Client {
     connector: Connector,
     /// A pool keeps only one HTTP/2 connection, so a busy worker needs several pools. Each call
     /// holds a reference to its pool, which makes the reference count the pool's load.
-    pools: PerWorker<Mutex<Vec<Arc<Pool>>>>,
+    pools: PerWorker<Mutex<Vec<OwnedPool>>>,
+    /// The latest reply came over HTTP/2, on which one call cannot run into another.
+    is_http2: AtomicBool,
 }
 
 /// The clients in use. Models that connect alike share one, and a reload keeps its connections.
@@ -54,8 +63,11 @@ pub struct ReplyBody {
     inflater: Option<Box<Inflater>>,
     /// The body is in Amazon's binary frames, in place of any other framing of a stream.
     pub is_event_stream: bool,
-    _call: Call,
+    call: Call,
 }
+
+/// An HTTP/1 connection that is kept for other calls.
+pub struct Connection(CaptureConnection);
 
 /// A call in progress.
 struct Call {
@@ -63,6 +75,7 @@ struct Call {
     connection: CaptureConnection,
     /// The connection is known to be fit for other calls, which may be using it already.
     is_released: bool,
+    is_http2: bool,
 }
 
 impl Clients {
@@ -73,18 +86,39 @@ impl Clients {
         let known = clients.entry(settings).or_default();
         known.upgrade().unwrap_or_else(|| {
             let connector = Connector::new(origin, proxy, connect_timeout);
-            let client = Arc::new(Client { connector, pools: PerWorker::default() });
+            let (pools, is_http2) = Default::default();
+            let client = Arc::new(Client { connector, pools, is_http2 });
             *known = Arc::downgrade(&client);
             client
         })
     }
 }
 
+impl Connection {
+    /// Keeps later calls from using it.
+    pub fn retire(&self) {
+        self.0.connection_metadata().iter().for_each(|it| it.poison());
+    }
+}
+
 impl Client {
-    /// A request is sent again only if the server cannot have acted on it. Hyper does that when a
-    /// kept connection closes before the first byte is written.
     pub async fn send(
         &self,
+        method: Method,
+        path: PathAndQuery,
+        headers: HeaderMap,
+        body: Rope,
+    ) -> Result<Response<ReplyBody>, legacy::Error> {
+        self.send_for(None, method, path, headers, body).await
+    }
+
+    /// With an `owner`, the call shares its HTTP/1 connection only with that owner's other calls.
+    ///
+    /// A request is sent again only if the server cannot have acted on it. Hyper does that when a
+    /// kept connection closes before the first byte is written.
+    pub async fn send_for(
+        &self,
+        owner: Option<CallerId>,
         method: Method,
         path: PathAndQuery,
         mut headers: HeaderMap,
@@ -103,24 +137,30 @@ impl Client {
         let mut request = Request::new(Full::new(body));
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
             (method, uri, headers);
-        match self.send_once(request.clone()).await {
-            Err(error) if is_refused_stream(&error) => self.send_once(request).await,
+        let owner = owner.filter(|_| !self.is_http2.load(Ordering::Relaxed));
+        match self.send_once(&owner, request.clone()).await {
+            Err(error) if is_refused_stream(&error) => self.send_once(&owner, request).await,
             outcome => outcome,
         }
     }
 
     async fn send_once(
         &self,
+        owner: &Option<CallerId>,
         mut request: Request<Full<Rope>>,
     ) -> Result<Response<ReplyBody>, legacy::Error> {
         let connection = capture_connection(&mut request);
-        let mut call = Call { pool: self.pool(), connection, is_released: false };
+        let mut call =
+            Call { pool: self.pool(owner), connection, is_released: false, is_http2: false };
         let reply = call.pool.request(request).await?;
         // An HTTP/1 server that has left part of a request unread takes that part for the start of
         // the next request, and may quote it to the next caller.
         let is_early = reply.extensions().get::<Upload>().is_some_and(Upload::was_interrupted);
-        call.is_released =
-            reply.version() == Version::HTTP_2 || (reply.status().is_success() && !is_early);
+        call.is_http2 = reply.version() == Version::HTTP_2;
+        if self.is_http2.load(Ordering::Relaxed) != call.is_http2 {
+            self.is_http2.store(call.is_http2, Ordering::Relaxed);
+        }
+        call.is_released = call.is_http2 || (reply.status().is_success() && !is_early);
         if !call.is_released {
             call.connection.connection_metadata().iter().for_each(|it| it.poison());
         }
@@ -129,14 +169,19 @@ impl Client {
             failure: None,
             inflater: None,
             is_event_stream: false,
-            _call: call,
+            call,
         }))
     }
 
-    fn pool(&self) -> Arc<Pool> {
+    fn pool(&self, owner: &Option<CallerId>) -> Arc<Pool> {
         let mut pools = self.pools.own().lock();
-        if let Some(pool) = pools.iter().find(|it| Arc::strong_count(it) <= MAX_CALLS_PER_POOL) {
+        let has_room = |it: &&OwnedPool| Arc::strong_count(&it.1) <= MAX_CALLS_PER_POOL;
+        if let Some((_, pool)) = pools.iter().filter(|it| it.0 == *owner).find(has_room) {
             return pool.clone();
+        }
+        let owned: Vec<usize> = (0..pools.len()).filter(|&at| pools[at].0.is_some()).collect();
+        if owned.len() >= MAX_OWNED_POOLS {
+            pools.remove(owned[0]);
         }
         let pool = legacy::Client::builder(TokioExecutor::new())
             .timer(TokioTimer::new())
@@ -151,7 +196,7 @@ impl Client {
             .http2_initial_connection_window_size(64 << 20)
             .build(self.connector.clone());
         let pool = Arc::new(pool);
-        pools.push(pool.clone());
+        pools.push((owner.clone(), pool.clone()));
         pool
     }
 }
@@ -183,6 +228,10 @@ impl Drop for Call {
 }
 
 impl ReplyBody {
+    pub(super) fn connection(&self) -> Option<Connection> {
+        (!self.call.is_http2).then(|| Connection(self.call.connection.clone()))
+    }
+
     /// Notes the body's framing, and has it inflated if the server compressed it although asked not to.
     pub fn decode(&mut self, headers: &HeaderMap) {
         self.inflater = is_gzip(headers).then(Inflater::new);

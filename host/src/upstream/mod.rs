@@ -34,7 +34,7 @@ pub use breaker::Availability;
 pub use cache_aware::Demand;
 pub use call::Admission;
 pub use caller::{CallerId, Requester};
-pub use client::{Clients, ReplyBody};
+pub use client::{Clients, Connection, ReplyBody};
 pub use connect::is_loopback;
 pub use degrade::{Degrade, Mark};
 pub use discovery::LocalServers;

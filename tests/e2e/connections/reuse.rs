@@ -12,10 +12,14 @@ pub struct Rig {
 
 impl Rig {
     pub async fn start(model_type: &str) -> Self {
+        Self::with(model_type, "").await
+    }
+
+    async fn with(model_type: &str, more: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let model =
             model_block("m", model_type, &format!("http://{}", listener.local_addr().unwrap()));
-        let config = "server.workers = 1\nretry.attempts = 0".to_owned() + &model;
+        let config = "server.workers = 1\nretry.attempts = 0".to_owned() + &model + more;
         Self { listener, gateway: Gateway::start(&(config + &rule_block("all", "m"))).await }
     }
 
@@ -80,6 +84,41 @@ async fn a_connection_is_not_used_again_after_an_error_status() {
 
         assert_eq!(until_closed(&mut socket).await, unread, "{status}");
     }
+}
+
+#[tokio::test]
+async fn a_connection_is_not_used_again_after_a_success_that_holds_no_answer() {
+    let rig = Rig::start("openai").await;
+    for body in ["<html>Sign in to the proxy</html>", r#"{"error":"no route"}"#, "{}"] {
+        let call = rig.gateway.chat("m", "A private prompt").spawn();
+        let mut socket = rig.accept().await;
+        let unread = read_head(&mut socket).await;
+        reply(&mut socket, 200, body).await;
+        assert!(call.await.unwrap().status >= 400);
+
+        assert_eq!(until_closed(&mut socket).await, unread, "{body}");
+    }
+}
+
+#[tokio::test]
+async fn a_body_that_a_service_left_unread_is_not_in_front_of_another_callers_request() {
+    let rig = Rig::with("http", &(key_block("ann") + &key_block("bob"))).await;
+    let mut sockets = Vec::new();
+    for key in ["secret-of-ann", "secret-of-bob"] {
+        let call = rig.gateway.chat("m", "A private prompt").bearer(key).spawn();
+        let mut socket = rig.accept().await;
+        let unread = read_head(&mut socket).await;
+        reply(&mut socket, 200, ANSWER).await;
+        assert_eq!(call.await.unwrap().status, 200);
+        sockets.push((socket, unread));
+    }
+
+    let call = rig.gateway.chat("m", "Again").bearer("secret-of-ann").spawn();
+    let (kept, unread) = &mut sockets[0];
+    kept.read_exact(&mut vec![0; *unread]).await.unwrap();
+    read_request(kept).await;
+    reply(kept, 200, ANSWER).await;
+    assert_eq!(call.await.unwrap().status, 200);
 }
 
 #[tokio::test]

@@ -132,19 +132,21 @@ async fn a_count_from_before_the_output_is_not_taken_for_the_bill() {
         format!("data: {}\n\n", json!({ "choices": choices, "usage": usage }))
     };
     let opening = json!({ "prompt_tokens": 100, "completion_tokens": 1 });
-    // The text is longer than one read takes in, so it arrives after the count.
-    let stream = chunk(json!({ "content": "Begun" }), Value::Null, opening)
-        + &chunk(json!({ "content": "word ".repeat(200_000) }), json!("stop"), Value::Null)
-        + "data: [DONE]\n\n";
-    let (mock, gateway) = with_limits("").await;
-    mock.always(Turn::raw(200, "text/event-stream", &stream));
-    for api in [Api::Chat, Api::Messages] {
-        let conversation = Conversation::new("m").user("Hi").streamed(true);
-        assert_eq!(gateway.ask(api, &conversation).bearer(ANN).send().await.status, 200);
+    // The short text arrives in one read with the count, and the long one after it.
+    for words in [200, 200_000] {
+        let stream = chunk(json!({ "content": "Begun" }), Value::Null, opening.clone())
+            + &chunk(json!({ "content": "word ".repeat(words) }), json!("stop"), Value::Null)
+            + "data: [DONE]\n\n";
+        let (mock, gateway) = with_limits("").await;
+        mock.always(Turn::raw(200, "text/event-stream", &stream));
+        for api in [Api::Chat, Api::Messages] {
+            let conversation = Conversation::new("m").user("Hi").streamed(true);
+            assert_eq!(gateway.ask(api, &conversation).bearer(ANN).send().await.status, 200);
+        }
+        let row = gateway.stop().await.usage("key").await.remove(0);
+        assert_eq!((&row["input_tokens"], &row["estimated_requests"]), (&json!(200), &json!(2)));
+        assert!(row["output_tokens"].as_u64() > Some(words as u64 * 3 / 2), "{row}");
     }
-    let row = gateway.stop().await.usage("key").await.remove(0);
-    assert_eq!((&row["input_tokens"], &row["estimated_requests"]), (&json!(200), &json!(2)));
-    assert!(row["output_tokens"].as_u64() > Some(300_000), "{row}");
 }
 
 #[tokio::test]

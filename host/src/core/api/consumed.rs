@@ -7,8 +7,8 @@ use crate::store::Usage;
 pub struct Consumed {
     /// The provider's latest counts.
     pub reported: Option<Usage>,
-    /// How often the provider has given counts. A last report may repeat the first one.
-    pub reports: usize,
+    /// Output has come since those counts, so they are too low.
+    pub is_count_stale: bool,
     /// The tokens generated so far, for a reply that ends without its usage.
     pub estimated_output: u32,
     /// The model has stopped, so `reported` is not a running total.
@@ -18,12 +18,13 @@ pub struct Consumed {
 impl Consumed {
     /// Takes a report of the provider's. One without counts leaves the earlier ones.
     pub fn report(&mut self, usage: Option<Usage>) {
-        self.reports += 1;
+        self.is_count_stale &= usage.is_none();
         self.reported = usage.or(self.reported);
     }
 
     /// Takes text that the model wrote.
     pub fn generate(&mut self, text: &str) {
+        self.is_count_stale |= !text.is_empty();
         self.estimated_output = self.estimated_output.saturating_add(estimate_tokens(text));
     }
 }

@@ -107,7 +107,8 @@ impl Watcher {
             seen.end = api.stream.as_ref()?.end_marker.as_ref()? == json.trim_end();
             return seen.end.then_some(seen);
         };
-        let (mut has_usage, mut has_choice, mut cost) = (false, false, None);
+        let (mut has_usage, mut has_counts, mut has_choice) = (false, false, false);
+        let mut cost = None;
         for found in &all {
             let text = || unescape(found.json).unwrap_or(found.json.into());
             match found.mark {
@@ -126,7 +127,9 @@ impl Watcher {
                 Sign::Usage => {
                     has_usage = true;
                     let places = &self.api.dialect().usage;
-                    self.consumed.report(places.read(found.json, &mut self.counts));
+                    let counts = places.read(found.json, &mut self.counts);
+                    has_counts |= counts.is_some();
+                    self.consumed.report(counts);
                     let calls = places
                         .billed_calls(found.json, self.consumed.reported.unwrap_or(Usage::NONE));
                     if let Some(calls) = calls {
@@ -157,6 +160,8 @@ impl Watcher {
                 Sign::Signature => seen.signatures.push(text()),
             }
         }
+        // An event's counts cover its own output, whichever of the two stands first.
+        self.consumed.is_count_stale &= !has_counts;
         seen.usage_only = has_usage && !has_choice;
         Some(seen)
     }

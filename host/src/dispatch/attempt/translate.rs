@@ -140,6 +140,7 @@ impl Events {
         content.reserve(events.len());
         // One read cannot hold more content than this, so the adapter must have made up any excess.
         let most = self.content_bytes + self.attempt.max_reply_bytes();
+        let has_count = events.iter().any(|event| matches!(event, Event::Usage(_)));
         let absorbed: Result<()> = events.into_iter().try_for_each(|event| {
             match (self.absorb(event, most)?, &mut self.recovery) {
                 (Some(event), Some(recovery)) => recovery.pass(event, content),
@@ -147,6 +148,14 @@ impl Events {
             }
             Ok(())
         });
+        // An adapter may put a frame's count before that frame's output. Such a count is near the
+        // estimate, while one from the start of a stream is not.
+        let counted = self.usage.filter(|_| has_count).map(|usage| usage.output_tokens);
+        if counted.is_some_and(|counted| counted >= self.consumed.estimated_output / 2)
+            || matches!(self.feed, Feed::Whole(_))
+        {
+            self.consumed.is_count_stale = false;
+        }
         self.attempt.meter.update(Consumed { is_finished: self.progress.stopped, ..self.consumed });
         absorbed?;
         let is_complete = match &mut self.feed {

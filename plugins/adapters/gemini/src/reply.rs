@@ -122,7 +122,6 @@ impl WholeFrames for Decoder {
             return Err(Failure::from_reply(200, json));
         }
         let usage = reply.usage_metadata.and_then(Tokens::usage);
-        events.extend(usage.map(Event::Usage));
         let blocked = reply.prompt_feedback.and_then(|feedback| feedback.block_reason);
         let mut stop = blocked.map(|_| StopReason::ContentFilter);
         if let Some(candidate) = reply.candidates.into_iter().next() {
@@ -136,6 +135,7 @@ impl WholeFrames for Decoder {
             stop = Some(StopReason::EndTurn);
         }
         self.stopped |= stop.is_some();
+        events.extend(usage.map(Event::Usage));
         events.extend(stop.map(Event::Stop));
         Ok(self.stopped && usage.is_some())
     }
