@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
+use foldhash::HashSet;
 use regex::Regex;
 
 use crate::wire::{range_in, string_literals, unescape};
@@ -26,7 +27,12 @@ static QUOTATION_MARK: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"['"`“”‘’「」:：=()<>\[\]{}…]|\.(\s|\.|$)|\\."#).expect("a valid regex")
 });
 
-/// `reason`, less everything from its first quotation of `body` to its last.
+/// The words that errors are made of. A long prompt holds most of them by chance.
+static VOCABULARY: LazyLock<HashSet<&str>> =
+    LazyLock::new(|| include_str!("error_words.txt").split_whitespace().collect());
+
+/// `reason`, less everything from its first quotation of `body` to its last, and less any other
+/// word of `body` that is not in the vocabulary of errors.
 pub fn without_quotes(reason: &str, body: &str, is_json: bool) -> String {
     let reason = &reason[..reason.floor_char_boundary(MAX_REASON_BYTES)];
     let suspects = suspects(reason);
@@ -36,7 +42,15 @@ pub fn without_quotes(reason: &str, body: &str, is_json: bool) -> String {
         false => Box::new(std::iter::once(body.into())),
     };
     let (mut quoted, mut matches) = (None::<Range<usize>>, 0);
-    for text in texts.filter(|text| text.len() >= MIN_QUOTE_BYTES) {
+    let mut unseen: HashSet<&str> = words(reason).filter(|word| !is_public(word)).collect();
+    let mut borrowed = HashSet::default();
+    for text in texts {
+        if !unseen.is_empty() {
+            borrowed.extend(words(&text).filter_map(|word| unseen.take(word)));
+        }
+        if text.len() < MIN_QUOTE_BYTES {
+            continue;
+        }
         let found =
             finder.find_overlapping_iter(&*text).map(|it| suspects[it.pattern().as_usize()]);
         // A short text may be quoted whole, with nothing to set it off.
@@ -50,10 +64,44 @@ pub fn without_quotes(reason: &str, body: &str, is_json: bool) -> String {
             }
         }
     }
-    match quoted {
-        Some(quoted) => [&reason[..quoted.start], MARKER, &reason[quoted.end..]].concat(),
-        None => reason.to_owned(),
+    let single = words(reason).filter(|it| borrowed.contains(it)).map(|it| range_in(reason, it));
+    without(reason, single.chain(quoted).collect())
+}
+
+/// Puts one marker in the place of each of `cuts`, or of several that only spaces keep apart.
+fn without(reason: &str, mut cuts: Vec<Range<usize>>) -> String {
+    cuts.sort_by_key(|cut| cut.start);
+    let (mut kept, mut end) = (String::new(), 0);
+    for cut in cuts {
+        let between = reason.get(end..cut.start).unwrap_or_default();
+        if kept.is_empty() || !between.trim().is_empty() {
+            kept.extend([between, MARKER]);
+        }
+        end = end.max(cut.end);
     }
+    kept + &reason[end..]
+}
+
+/// Runs of letters and digits. In a script that is written without spaces, each two characters
+/// count as a word.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let is_unspaced = |it: char| matches!(it, '\u{e00}'..='\u{109f}' | '\u{3040}'..='\u{9fff}');
+    let spaced = text.split(move |it: char| !it.is_alphanumeric() || is_unspaced(it));
+    let letters = (!text.is_ascii()).then(|| text.char_indices().zip(text.chars().skip(1)));
+    let pairs = letters.into_iter().flatten().filter_map(move |((at, first), second)| {
+        let pair = || &text[at..at + first.len_utf8() + second.len_utf8()];
+        (is_unspaced(first) && is_unspaced(second)).then(pair)
+    });
+    spaced.filter(|word| !word.is_empty()).chain(pairs)
+}
+
+/// Statuses and positions in a list are short numbers, which say nothing of a prompt.
+fn is_public(word: &str) -> bool {
+    let lower = word.to_lowercase();
+    let stems = ["", "s", "es", "d", "ed", "ing"].map(|ending| lower.strip_suffix(ending));
+    word.len() == 1
+        || (word.len() <= 3 && word.bytes().all(|it| it.is_ascii_digit()))
+        || stems.into_iter().flatten().any(|stem| VOCABULARY.contains(stem))
 }
 
 /// The parts of `reason` that are quotations if the request holds them too: whatever lies between
@@ -107,6 +155,9 @@ mod tests {
             (r"Got 'public.\nWe buy' here", Some("Got '[request text]' here")),
             ("cannot read my diary today", Some("cannot read [request text] today")),
             ("内容违规：机密文件", Some("内容违规：[request text]")),
+            ("内容机密违规", Some("内容[request text]违规")),
+            ("cannot say buy Acme here", Some("cannot say [request text] here")),
+            ("Monday is not a valid date", Some("[request text] is not a valid date")),
         ] {
             assert_eq!(without_quotes(reason, &body.to_string(), true), expected.unwrap_or(reason));
         }
