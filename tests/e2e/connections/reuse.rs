@@ -96,6 +96,7 @@ async fn a_connection_is_not_used_again_after_a_success_that_holds_no_answer() {
         reply(&mut socket, 200, body).await;
         assert!(call.await.unwrap().status >= 400);
 
+        drop(rig.serve_one().await);
         assert_eq!(until_closed(&mut socket).await, unread, "{body}");
     }
 }
