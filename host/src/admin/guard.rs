@@ -11,7 +11,7 @@ use http::{HeaderMap, HeaderValue, StatusCode, header};
 use tokio::sync::watch;
 
 use super::listener::Authorized;
-use super::{failure, page};
+use super::{Identity, failure, page};
 use crate::access::{hash_token, presented_tokens};
 use crate::config::Secret;
 use crate::gateway::{Gateway, Token};
@@ -20,7 +20,7 @@ use crate::upstream::is_loopback;
 /// Admits the token's holder, or local callers while no token is needed.
 pub async fn guard(
     State((gateway, listens_on_loopback)): State<(Arc<Gateway>, bool)>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Response {
     let (path, headers) = (request.uri().path(), request.headers());
@@ -43,6 +43,7 @@ pub async fn guard(
         return refusal;
     }
     request.extensions().get::<Authorized>().inspect(|connection| connection.set());
+    request.extensions_mut().insert(Identity::operator());
     next.run(request).await
 }
 

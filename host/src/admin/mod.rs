@@ -1,6 +1,7 @@
 //! The admin listener, which serves the console, its API and the metrics.
 
 mod guard;
+mod identity;
 mod listener;
 mod metrics;
 mod page;
@@ -23,6 +24,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 pub use guard::console_link;
+pub use identity::Identity;
 pub use listener::bind;
 
 use crate::gateway::{Gateway, Reloader};
