@@ -8,6 +8,7 @@ use fastrand::Rng;
 use regex::Regex;
 
 use super::clients::*;
+use crate::translation::long_texts::{assert_unchanged, in_every_place, long_texts};
 use crate::translation::properties::{calls, history, text, turn};
 use crate::translation::rig::*;
 use crate::translation::snapshots::{VARYING, show_call};
@@ -53,6 +54,21 @@ async fn text_calls_and_usage_survive_any_split_and_any_interleaving() {
         })
         .await;
     }
+}
+
+#[tokio::test]
+async fn a_long_text_arrives_unchanged_from_every_place() {
+    let rig = Rig::start().await;
+    each(upstreams().filter(|cell| !cell.stream), async |cell| {
+        for (speaker, text) in
+            SPEAKERS.into_iter().flat_map(|it| long_texts().map(|text| (it, text)))
+        {
+            let asked = in_every_place(cell, &text);
+            speaker.answer(&rig.gateway, &asked).await;
+            assert_unchanged(&rig.heard(), &asked);
+        }
+    })
+    .await;
 }
 
 /// A streamed turn that calls tools, then a whole one that answers from their results. Run this with

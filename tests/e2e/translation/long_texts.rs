@@ -5,7 +5,7 @@ use agentrouter_harness::*;
 use super::rig::*;
 
 /// Texts that begin in each way that could mislead a plugin which sees only their start.
-fn long_texts() -> [String; 5] {
+pub fn long_texts() -> [String; 5] {
     let code = "fn main() {\n\tprintln!(\"C:\\\\new\\b\\u0041\");\r\n}\u{8}\u{1}/ ".repeat(9);
     let like_a_reference = "\u{fdd0}00000000000000000\u{8}";
     [
@@ -17,25 +17,30 @@ fn long_texts() -> [String; 5] {
     ]
 }
 
+pub fn in_every_place(cell: Cell, text: &str) -> Conversation {
+    let arguments = json!({ "content": text, "more": [{ "text": text }] });
+    let calls = vec![ToolCall::new("call_1", "write", arguments)];
+    let said = Answer { text: text.to_owned(), calls, ..Answer::default() };
+    let mut asked = cell.start().system(text).user(text).tool("write");
+    asked.tools[0].parameters["description"] = json!(text);
+    asked.assistant(&said).result("call_1", text)
+}
+
+pub fn assert_unchanged(heard: &Conversation, asked: &Conversation) {
+    let texts: Vec<_> = heard.messages.iter().map(|message| &message.text).collect();
+    assert_eq!(texts, [&asked.messages[0].text; 4]);
+    assert_eq!(heard.messages[2].calls[0].arguments, asked.messages[2].calls[0].arguments);
+    assert_eq!(heard.tools, asked.tools);
+}
+
 #[tokio::test]
 async fn a_long_text_arrives_unchanged_from_every_place_in_every_cell() {
     let rig = Rig::start().await;
     each(cells().filter(|cell| !cell.stream), async |cell| {
         for text in long_texts() {
-            let arguments = json!({ "content": text, "more": [{ "text": text }] });
-            let calls = vec![ToolCall::new("call_1", "write", arguments.clone())];
-            let said = Answer { text: text.clone(), calls, ..Answer::default() };
-            let mut asked = cell.start().system(&text).user(&text).tool("write");
-            asked.tools[0].parameters["description"] = json!(text);
-            let asked = asked.assistant(&said).result("call_1", &text);
-
+            let asked = in_every_place(cell, &text);
             rig.ask(cell, &asked).await.answer();
-
-            let heard = rig.heard();
-            let texts: Vec<_> = heard.messages.iter().map(|message| &message.text).collect();
-            assert_eq!(texts, [&text; 4]);
-            assert_eq!(heard.messages[2].calls[0].arguments, arguments);
-            assert_eq!(heard.tools, asked.tools);
+            assert_unchanged(&rig.heard(), &asked);
         }
     })
     .await;

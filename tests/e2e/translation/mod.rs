@@ -7,7 +7,7 @@ mod content;
 mod failures;
 mod generations;
 mod keep_alives;
-mod long_texts;
+pub mod long_texts;
 mod losses;
 mod operations;
 pub mod properties;

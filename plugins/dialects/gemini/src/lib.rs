@@ -40,7 +40,7 @@ impl Dialect for GeminiApi {
         match request.api().as_str() {
             "gemini_embed" => embeddings::decode(&request.body(), State::Vector),
             "gemini_batch_embed" => embeddings::decode(&request.body(), State::Vectors),
-            _ => request::decode(&request.body(), request.streamed()),
+            _ => request::decode(&request.skeleton(), request.streamed()),
         }
     }
 

@@ -51,7 +51,7 @@ impl Dialect for OllamaApi {
 
     fn decode_request(request: &Request) -> Result<Decoded<State>, Failure> {
         match Route::of(&request.api()) {
-            Route::Chat => request::chat(&request.body()),
+            Route::Chat => request::chat(&request.skeleton()),
             Route::Generate => request::generate(&request.body()),
             Route::Embed => request::embed(&request.body()),
         }
