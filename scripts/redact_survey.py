@@ -3,7 +3,8 @@
 Usage: redact_survey.py [--show] [--binary AGENTROUTER] PATH...
 
 It reads the source files under each PATH, and has `agentrouter explain` take them through the
-filter. Files with the same content count once. Nothing is sent anywhere.
+filter. Files with the same content count once. A file with a private key in it is no ordinary
+source code, and is counted apart. Nothing is sent anywhere.
 """
 
 import argparse
@@ -30,6 +31,7 @@ SOURCE = {
     ".sh",
     ".ts",
 }
+PRIVATE_KEY = re.compile(r"BEGIN [A-Z ]*PRIVATE KEY")
 MAX_FILE_BYTES = 2 << 20
 BATCH_BYTES = 8 << 20
 CONFIG = """
@@ -74,12 +76,15 @@ def main() -> None:
     parser.add_argument("--binary", type=Path, default=Path("target/release/agentrouter"))
     parser.add_argument("--show", action="store_true", help="print each changed line, as masked")
     arguments = parser.parse_args()
-    files = lines = changed = 0
+    files = lines = changed = with_keys = 0
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "config.toml").write_text(CONFIG)
         for batch in batches(arguments.paths):
             results = filtered(arguments.binary.resolve(), folder, [text for _, text in batch])
             for (path, text), result in zip(batch, results, strict=True):
+                if text != result and PRIVATE_KEY.search(text):
+                    with_keys += 1
+                    continue
                 files, lines = files + 1, lines + text.count("\n")
                 if text == result:
                     continue
@@ -90,6 +95,7 @@ def main() -> None:
                         print(f"{path}:{number}: {masked[0].strip()}")
     rate = 100_000 * changed / max(lines, 1)
     print(f"{changed:,} of {lines:,} lines in {files:,} files changed: {rate:.2f} in 100,000")
+    print(f"{with_keys:,} more files hold a private key")
 
 
 if __name__ == "__main__":

@@ -124,6 +124,8 @@ async fn code_hashes_and_stand_ins_pass_untouched() {
     let (mock, gateway) = start(REDACT).await;
     let lines = [
         "commit %{40}",
+        "blob = '*{200}/EAAC*{120}+*{20}'",
+        "AWS_ACCESS_KEY_ID=AKIA^{9}EXAMPLE AWS_SECRET_ACCESS_KEY=a1b2*{26}EXAMPLEKEY",
         "checksum = \"%{64}\"",
         "\"integrity\": \"sha512-*{40}/*{45}==\",",
         "id = '%{8}-%{4}-4%{3}-a%{3}-%{12}'",

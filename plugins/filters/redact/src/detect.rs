@@ -146,7 +146,12 @@ impl Secrets {
         let is_real = |range: &Range<usize>| !self.harmless.is_match(value(range));
         let keys = ranges(&self.keys, &searched).filter(|range| is_mixed(value(range)));
         let passwords = ranges(&self.passwords, &searched).chain(keys).filter(is_real);
-        let tokens = ranges(&self.tokens, &searched).map(|range| (range, Class::Token));
+        // The keys in AWS's manuals are copied into much code, and all end alike.
+        let is_token = |range: &Range<usize>| {
+            !value(range).ends_with("EXAMPLE") && !is_inside_base64(&searched[..range.start])
+        };
+        let tokens = ranges(&self.tokens, &searched).filter(is_token);
+        let tokens = tokens.map(|range| (range, Class::Token));
         for (range, class) in tokens.chain(passwords.map(|range| (range, Class::Password))) {
             let before = lines.partition_point(|(start, ..)| *start <= range.start);
             // A match may lie in a member's name, which is a part of its own if it could be data.
@@ -175,6 +180,13 @@ fn with_boundaries(text: &str) -> String {
         }
     }
     out + &text[done..]
+}
+
+/// A word can begin after any slash or plus in base64, and a long blob has every prefix by chance.
+/// A path is seldom this long without a dot, a dash or an underscore.
+fn is_inside_base64(before: &str) -> bool {
+    let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
+    before.as_bytes().last_chunk::<128>().is_some_and(|bytes| bytes.iter().all(is_base64))
 }
 
 /// Whether a value has letters and digits in turn, as generated ones do and names rarely do.

@@ -38,6 +38,7 @@ fn command(rig: &Rig, route: &Route) -> Result<Command> {
     };
     let feature = match row.setting {
         Setting::Cached => "cache.enabled = true",
+        Setting::Redacted => "filters = [{ name = 'secrets', plugin = 'redact' }]",
         Setting::Storing | Setting::StoredTurns(_) => "sessions.history = true",
         _ => "",
     };

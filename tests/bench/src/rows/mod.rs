@@ -131,6 +131,8 @@ pub enum Setting {
     Cached,
     /// A line for each request, in a file.
     Logged,
+    /// The `redact` filter reads every call.
+    Redacted,
     /// Every reply is stored.
     Storing,
     /// Every request follows this many stored turns.

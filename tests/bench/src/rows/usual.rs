@@ -93,6 +93,13 @@ pub const USUAL: &[Row] = &[
         ..TURN
     },
     Row {
+        name: "turn-redact",
+        title: "real turn, chat relayed, with `redact`",
+        setting: Setting::Redacted,
+        target: Some(4.0),
+        ..TURN
+    },
+    Row {
         name: "turn-gemini-chat",
         title: "real turn, Gemini to chat",
         client: Api::Gemini,
