@@ -1,7 +1,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN make tuned
+RUN make tuned && target/tuned/agentrouter plugin precompile
 
 FROM debian:bookworm-slim
 RUN apt-get update \
@@ -9,6 +9,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system --create-home --home-dir /var/lib/agentrouter agentrouter
 COPY --from=build /source/target/tuned/agentrouter /usr/local/bin/
+COPY --from=build /source/target/tuned/agentrouter-compiled /usr/local/bin/agentrouter-compiled
 USER agentrouter
 # Makes /var/lib/agentrouter the default `server.data_dir`.
 ENV XDG_STATE_HOME=/var/lib

@@ -10,6 +10,8 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use wasmtime::component::Component;
 
+use super::precompiled;
+
 /// Past this size, the entries that were used longest ago are removed.
 const MAX_TOTAL_BYTES: u64 = 512 << 20;
 /// A damaged entry may claim any size, so no more than this is allocated for one.
@@ -19,6 +21,7 @@ const HAS_CHECKSUM: u8 = 0b100;
 
 pub struct CodeCache {
     folder: PathBuf,
+    shipped: Option<PathBuf>,
     engine: wasmtime::Engine,
     /// A hash of wasmtime's version, its settings and the CPU, on which compiled code depends.
     compiler: u64,
@@ -28,7 +31,12 @@ impl CodeCache {
     pub fn new(folder: PathBuf, engine: &wasmtime::Engine) -> Self {
         let mut hasher = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut hasher);
-        Self { folder, engine: engine.clone(), compiler: hasher.finish() }
+        Self {
+            folder,
+            shipped: precompiled::find(),
+            engine: engine.clone(),
+            compiler: hasher.finish(),
+        }
     }
 
     pub fn get_or_compile(
@@ -39,12 +47,19 @@ impl CodeCache {
     ) -> wasmtime::Result<Component> {
         let entry = self.folder.join(format!("{digest}-{:016x}.zst", self.compiler));
         if let Ok(component) = self.read(&entry) {
+            _ = File::open(entry).and_then(|file| file.set_modified(SystemTime::now()));
+            return Ok(component);
+        }
+        if let Some(folder) = &self.shipped
+            && let Ok(component) = self.read(&precompiled::entry(folder, digest))
+        {
             return Ok(component);
         }
         announce();
         tracing::debug!(digest, "compiling a component");
         let component = Component::new(&self.engine, wasm)?;
-        if let Err(error) = self.write(&entry, &component).and_then(|()| self.prune()) {
+        if let Err(error) = write_entry(&entry, &component.serialize()?).and_then(|()| self.prune())
+        {
             let folder = self.folder.display();
             tracing::warn!("cannot keep compiled plugins in {folder}: {error:#}");
         }
@@ -55,21 +70,9 @@ impl CodeCache {
         let packed = fs::read(entry)?;
         ensure!(packed.get(4).is_some_and(|flags| flags & HAS_CHECKSUM != 0), "no checksum");
         let code = zstd::bulk::decompress(&packed, code_size(&packed)?)?;
-        // SAFETY: the checksum shows that these are the bytes which `write` had from wasmtime.
-        // Whoever can write to the data folder is trusted as the gateway's own user is.
-        let component = unsafe { Component::deserialize(&self.engine, code) }?;
-        _ = File::open(entry).and_then(|file| file.set_modified(SystemTime::now()));
-        Ok(component)
-    }
-
-    /// Gateways may share the folder, so an entry appears whole or not at all.
-    fn write(&self, entry: &Path, component: &Component) -> Result<()> {
-        fs::create_dir_all(&self.folder)?;
-        let unfinished = entry.with_extension(format!("{:x}.zst", fastrand::u64(..)));
-        let mut compressor = zstd::bulk::Compressor::new(1)?;
-        compressor.include_checksum(true)?;
-        File::create_new(&unfinished)?.write_all(&compressor.compress(&component.serialize()?)?)?;
-        Ok(fs::rename(unfinished, entry)?)
+        // SAFETY: the checksum shows that these are the bytes which `write_entry` had from wasmtime.
+        // Whoever can write to the data folder, or owns the program, is trusted as the gateway's user is.
+        Ok(unsafe { Component::deserialize(&self.engine, code) }?)
     }
 
     fn prune(&self) -> Result<()> {
@@ -88,6 +91,16 @@ impl CodeCache {
         }
         Ok(())
     }
+}
+
+/// Gateways may share the folder, so an entry appears whole or not at all.
+pub fn write_entry(entry: &Path, code: &[u8]) -> Result<()> {
+    entry.parent().map(fs::create_dir_all).transpose()?;
+    let unfinished = entry.with_extension(format!("{:x}.zst", fastrand::u64(..)));
+    let mut compressor = zstd::bulk::Compressor::new(1)?;
+    compressor.include_checksum(true)?;
+    File::create_new(&unfinished)?.write_all(&compressor.compress(code)?)?;
+    Ok(fs::rename(unfinished, entry)?)
 }
 
 fn code_size(packed: &[u8]) -> Result<usize> {

@@ -32,12 +32,17 @@ pub struct Compiled {
     pub(super) code: InstancePre<Guest>,
 }
 
+/// Compiled code loads only into an engine with the settings of the one that made it.
+pub(super) fn settings() -> Config {
+    let mut config = Config::new();
+    config.epoch_interruption(true).generate_address_map(false).native_unwind_info(false);
+    config
+}
+
 impl Engine {
     /// Compiled code is kept under `data_dir`.
     pub fn new(data_dir: &Path) -> Result<Self> {
-        let mut config = Config::new();
-        config.epoch_interruption(true).generate_address_map(false).native_unwind_info(false);
-        let engine = wasmtime::Engine::new(&config)?;
+        let engine = wasmtime::Engine::new(&settings())?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         wit::host::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;

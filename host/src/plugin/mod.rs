@@ -23,6 +23,7 @@ mod output;
 mod patterns;
 mod plugin_set;
 mod pool;
+pub mod precompiled;
 mod recorder;
 mod routing;
 mod rules;

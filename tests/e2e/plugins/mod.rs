@@ -4,6 +4,7 @@ mod capabilities;
 mod commands;
 mod faults;
 mod isolation;
+mod precompiled;
 mod released;
 mod reload;
 mod routers;

@@ -16,6 +16,7 @@ use anyhow::Result;
 use clap::Subcommand;
 
 use crate::config;
+use crate::plugin::precompiled;
 use crate::telemetry::log;
 
 #[derive(Subcommand)]
@@ -26,6 +27,8 @@ pub enum Plugin {
     Check(check::Check),
     /// Run a router, an adapter, a dialect or a selector on fixtures
     Test(test::Test),
+    /// Compile the built-ins into a folder beside this program, so that a first start is quick
+    Precompile,
 }
 
 impl Plugin {
@@ -36,6 +39,7 @@ impl Plugin {
             Self::New(new) => new.run(),
             Self::Check(check) => check.run(config).await,
             Self::Test(test) => test.run(config).await,
+            Self::Precompile => precompiled::write().map(|it| println!("{}", it.display())),
         }
     }
 }
