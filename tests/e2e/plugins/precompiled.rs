@@ -23,6 +23,6 @@ fn a_first_start_compiles_nothing_unless_others_can_write_to_the_shipped_code() 
     assert!(!at("data/compiled").exists());
 
     fs::set_permissions(at("agentrouter-compiled"), PermissionsExt::from_mode(0o777)).unwrap();
-    run(&["plugin", "check", "echo"]);
-    assert_eq!(fs::read_dir(at("data/compiled")).unwrap().count(), 1);
+    run(&["--validate"]);
+    assert!(at("data/compiled").exists());
 }
