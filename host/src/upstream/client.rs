@@ -1,25 +1,21 @@
 //! Calls to one origin through hyper's pooling client, and the rules for reusing a connection.
 
 use std::collections::HashMap;
-use std::future::poll_fn;
-use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use futures_util::future::poll_immediate;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, Method, Request, Response, Uri, Version, header};
 use http_body_util::Full;
-use hyper::body::{Body, Buf, Incoming};
+use hyper::body::Buf;
 use hyper_util::client::legacy::{self, connect::CaptureConnection, connect::capture_connection};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use parking_lot::Mutex;
 
 use super::caller::CallerId;
-use super::connect::{BoxError, Connector};
-use super::gzip::{Inflater, is_gzip};
+use super::connect::Connector;
+use super::reply_body::ReplyBody;
 use super::socket::Upload;
 use crate::core::workers::PerWorker;
 use crate::wire::Rope;
@@ -31,7 +27,6 @@ const MAX_CALLS_PER_POOL: usize = 100;
 const MAX_OWNED_POOLS: usize = 8;
 /// This bounds a reply's head, and how much of its body is read ahead.
 const MAX_BUFFER_BYTES: usize = 128 << 10;
-const EVENT_STREAM: &[u8] = b"application/vnd.amazon.eventstream";
 
 type Pool = legacy::Client<Connector, Full<Rope>>;
 
@@ -54,23 +49,11 @@ pub struct Clients(Mutex<HashMap<Settings, Weak<Client>>>);
 /// The origin, the proxy and the connect timeout.
 type Settings = (Uri, Option<String>, Duration);
 
-/// A reply's body. Once it has been read to its end, its connection can serve another call.
-pub struct ReplyBody {
-    /// None once it has ended.
-    body: Option<Incoming>,
-    /// A failure that is held back until the reader has taken the bytes before it.
-    failure: Option<BoxError>,
-    inflater: Option<Box<Inflater>>,
-    /// The body is in Amazon's binary frames, in place of any other framing of a stream.
-    pub is_event_stream: bool,
-    call: Call,
-}
-
 /// An HTTP/1 connection that is kept for other calls.
 pub struct Connection(CaptureConnection);
 
 /// A call in progress.
-struct Call {
+pub(super) struct Call {
     pool: Arc<Pool>,
     connection: CaptureConnection,
     /// The connection is known to be fit for other calls, which may be using it already.
@@ -164,13 +147,7 @@ impl Client {
         if !call.is_released {
             call.connection.connection_metadata().iter().for_each(|it| it.poison());
         }
-        Ok(reply.map(|body| ReplyBody {
-            body: Some(body),
-            failure: None,
-            inflater: None,
-            is_event_stream: false,
-            call,
-        }))
+        Ok(reply.map(|body| ReplyBody::new(body, call)))
     }
 
     fn pool(&self, owner: &Option<CallerId>) -> Arc<Pool> {
@@ -210,6 +187,12 @@ fn is_refused_stream(error: &legacy::Error) -> bool {
     })
 }
 
+impl Call {
+    pub fn connection(&self) -> Option<Connection> {
+        (!self.is_http2).then(|| Connection(self.connection.clone()))
+    }
+}
+
 impl Drop for Call {
     /// Hyper finishes writing a request before it closes the connection. If the server has stopped
     /// reading, that would hold the socket and the request's body for ever.
@@ -225,87 +208,4 @@ impl Drop for Call {
             }
         }
     }
-}
-
-impl ReplyBody {
-    pub(super) fn connection(&self) -> Option<Connection> {
-        (!self.call.is_http2).then(|| Connection(self.call.connection.clone()))
-    }
-
-    /// Notes the body's framing, and has it inflated if the server compressed it although asked not to.
-    pub fn decode(&mut self, headers: &HeaderMap) {
-        self.inflater = is_gzip(headers).then(Inflater::new);
-        let media_type = headers.get(header::CONTENT_TYPE);
-        self.is_event_stream = media_type.is_some_and(|it| it.as_bytes().starts_with(EVENT_STREAM));
-    }
-
-    /// The length that the upstream announced, or 0.
-    pub fn expected_length(&self) -> usize {
-        let length = self.body.as_ref().map_or(0, |body| body.size_hint().lower());
-        length.try_into().unwrap_or(usize::MAX)
-    }
-
-    fn poll_into(
-        &mut self,
-        context: &mut Context,
-        out: &mut Vec<u8>,
-    ) -> Poll<Result<bool, BoxError>> {
-        if let Some(inflater) = self.inflater.as_mut().filter(|it| !it.input.is_empty()) {
-            return Poll::Ready(inflater.inflate_some(out).map(|()| true).map_err(Into::into));
-        }
-        let Some(body) = &mut self.body else {
-            return Poll::Ready(self.failure.take().map_or(Ok(false), Err));
-        };
-        let frame = ready!(Pin::new(body).poll_frame(context)).transpose();
-        // A frame without data holds trailers, which come last.
-        let data = frame.map(|frame| frame.and_then(|frame| frame.into_data().ok()));
-        match (&data, &mut self.inflater) {
-            (Ok(Some(data)), None) => out.extend_from_slice(data),
-            (Ok(Some(data)), Some(inflater)) => inflater.input = data.clone(),
-            _ => self.body = None,
-        }
-        Poll::Ready(Ok(data?.is_some()))
-    }
-
-    /// Appends the next chunk. Returns false at the body's end.
-    pub fn read_into(
-        &mut self,
-        out: &mut Vec<u8>,
-    ) -> impl Future<Output = Result<bool, BoxError>> + Unpin {
-        poll_fn(|context| self.poll_into(context, out))
-    }
-
-    /// Appends the chunks that have already arrived, so that a burst of events is translated and
-    /// written once. Hyper's task hands over one chunk each time that it runs.
-    pub(super) async fn read_arrived(&mut self, out: &mut Vec<u8>) {
-        let end = out.len() + MAX_BUFFER_BYTES / 2;
-        while out.len() < end && self.body.as_ref().is_some_and(|body| !body.is_end_stream()) {
-            let_other_tasks_run().await;
-            match poll_immediate(self.read_into(out)).await {
-                Some(Ok(_)) => {}
-                Some(Err(failure)) => (self.body, self.failure) = (None, Some(failure)),
-                None => break,
-            }
-        }
-    }
-
-    /// Reads the body to its end, after which its connection can be used again.
-    pub async fn discard(&mut self) -> Result<(), BoxError> {
-        self.inflater = None;
-        while self.read_into(&mut Vec::new()).await? {}
-        Ok(())
-    }
-}
-
-/// Unlike tokio's `yield_now`, this does not wait for the runtime to poll its sockets.
-async fn let_other_tasks_run() {
-    let mut has_yielded = false;
-    poll_fn(|context| match std::mem::replace(&mut has_yielded, true) {
-        true => Poll::Ready(()),
-        false => {
-            context.waker().wake_by_ref();
-            Poll::Pending
-        }
-    })
-    .await
 }
