@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use http::StatusCode;
 
-use super::keys::{Key, TokenHash};
+use super::key::Key;
+use super::keys::TokenHash;
 use crate::core::error::Error;
 use crate::store::{Digest, Holder};
 use crate::upstream::{CallerId, Model};

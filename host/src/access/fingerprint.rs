@@ -28,7 +28,7 @@ impl Fingerprint {
         let (start, address) = (Self::new(purpose), caller.address);
         let is_local = address == Ipv4Addr::LOCALHOST || address == Ipv6Addr::LOCALHOST;
         let key = match (&caller.key, caller.token) {
-            (Some(key), _) => start.and("key").and(&*key.name),
+            (Some(key), _) => start.and("key").and(&*key.identity),
             (None, Some(hash)) if is_local => start.and("token").and(hash),
             (None, Some(hash)) => start.and("remote").and(hash).and(address.to_string()),
             (None, None) => start.and("address").and(address.to_string()),

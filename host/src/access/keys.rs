@@ -1,40 +1,29 @@
 //! The callers' keys. Only their hashes are kept.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use foldhash::{HashMap, HashSet};
 use http::{HeaderMap, header};
 use sha2::{Digest, Sha256};
 
-use super::grants::Grants;
-use crate::config::{self, Config, Directory, Period, Rate};
-use crate::store::{Account, Limits, Nanodollars, money};
+use super::key::{Key, Maker, Origin};
+use super::terms::{SharedGrants, Team};
+use crate::config::{self, Config};
+use crate::store::Limits;
 use crate::telemetry::Name;
-use crate::upstream::Model;
+
+/// Begins the name of the key that a person's JWT stands for.
+const PERSON_PREFIX: &str = "person:";
 
 pub type TokenHash = [u8; 32];
-
-pub struct Key {
-    pub name: Arc<str>,
-    pub label: Name,
-    pub account: Arc<Account>,
-    /// Overrides `rate_limit.per_key`.
-    pub rate: Option<Rate>,
-    pub tokens_per_minute: Option<u32>,
-    pub max_concurrent: Option<u32>,
-    pub budget: Option<(Period, Nanodollars)>,
-    /// It may use a model whose price is 0, which a spent budget does not block.
-    pub has_free_model: bool,
-    /// The targets that the key may use. None allows every target.
-    targets: Option<Arc<Grants>>,
-    is_revoked: AtomicBool,
-}
 
 #[derive(Clone)]
 pub struct Keys {
     by_hash: HashMap<TokenHash, Arc<Key>>,
     by_name: HashMap<Arc<str>, Arc<Key>>,
+    teams: HashMap<Arc<str>, Arc<Team>>,
+    maker: Arc<Maker>,
     /// Whether a config that this process served earlier listed any key.
     had_keys: bool,
     allows_anonymous: bool,
@@ -63,30 +52,53 @@ pub fn presented_tokens(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
 }
 
 impl Keys {
-    pub fn new(config: &Config, directory: &Directory, limits: &Limits) -> Self {
-        let is_free = |model: &&config::Model| {
-            model.enabled && model.known_price().is_some_and(|price| price.is_free())
-        };
-        let free_models: Vec<_> = config.model_list.iter().filter(is_free).collect();
-        // Keys with the same list share it, so that with thousands of keys it stays in the CPU's
-        // cache.
-        let mut lists = HashMap::default();
+    pub fn new(config: &Config, limits: &Arc<Limits>) -> Self {
+        let (maker, mut shared) = (Maker::new(config, limits), SharedGrants::default());
+        let teams = config.teams.iter().map(|team| maker.team(team, &mut shared));
+        let teams: HashMap<_, _> = teams.map(|team| (team.name.clone(), team)).collect();
         let hashed = config.keys.iter().filter_map(|key| {
             let hash = configured_hash(key)?;
-            let targets = key.models.as_ref().map(|names| {
-                let shared =
-                    lists.entry(names).or_insert_with(|| Arc::new(Grants::new(names, directory)));
-                Arc::clone(shared)
-            });
-            let account = limits.account(&key.name, &hash);
-            let mut key = Key::new(key, targets, &free_models, account);
-            // Which of a provider's models are free is known only once one is asked for.
-            key.has_free_model |= !config.providers.is_empty();
-            Some((hash, Arc::new(key)))
+            let origin = Origin {
+                identity: key.name.as_str().into(),
+                account: limits.account(&key.name, &hash),
+                team: key.team.as_deref().and_then(|name| teams.get(name)).cloned(),
+                owner: None,
+                secret_hash: Some(hash),
+            };
+            Some((hash, maker.key(key.terms(), origin, &mut shared)))
         });
         let by_hash: HashMap<_, _> = hashed.collect();
-        let by_name = by_hash.values().map(|key| (key.name.clone(), key.clone())).collect();
-        Self { by_hash, by_name, had_keys: false, allows_anonymous: config.server.allow_anonymous }
+        Self {
+            by_name: by_hash.values().map(|key| (key.name.clone(), key.clone())).collect(),
+            by_hash,
+            teams,
+            maker: Arc::new(maker),
+            had_keys: false,
+            allows_anonymous: config.server.allow_anonymous,
+        }
+    }
+
+    #[allow(dead_code)]
+    pub fn team(&self, name: &str) -> Option<Arc<Team>> {
+        self.teams.get(name).cloned()
+    }
+
+    /// The key of a person who has proved who they are in another way, as with a JWT. It has no
+    /// limits but its team's. None if there is no such team.
+    #[allow(dead_code)]
+    pub fn of_person(&self, id: &str, name: &str, team: &str) -> Option<Arc<Key>> {
+        let (team, name) = (self.team(team)?, format!("{PERSON_PREFIX}{name}"));
+        // No name in a config begins with a space.
+        let identity = format!(" {PERSON_PREFIX}{id}");
+        let origin = Origin {
+            account: self.maker.limits.separate_account(&name, &hash_token(identity.as_bytes())),
+            identity: identity.into(),
+            team: Some(team),
+            owner: Some(Name::of(id)),
+            secret_hash: None,
+        };
+        let terms = config::Terms { name: &name, ..config::Terms::default() };
+        Some(self.maker.key(terms, origin, &mut SharedGrants::default()))
     }
 
     /// Called on a reload, so that removing the last key does not open the gateway to everyone.
@@ -115,62 +127,12 @@ impl Keys {
         revoked
     }
 
-    pub fn find(&self, hash: &TokenHash) -> Option<&Arc<Key>> {
-        self.by_hash.get(hash).filter(|key| !key.is_revoked.load(Ordering::Relaxed))
+    /// The key with this secret, even if it has expired.
+    pub fn find(&self, hash: &TokenHash) -> Option<Arc<Key>> {
+        self.by_hash.get(hash).filter(|key| key.is_listed()).cloned()
     }
 
-    pub fn named(&self, name: &str) -> Option<&Arc<Key>> {
-        self.by_name.get(name).filter(|key| !key.is_revoked.load(Ordering::Relaxed))
-    }
-}
-
-impl Key {
-    fn new(
-        config: &config::Key,
-        targets: Option<Arc<Grants>>,
-        free_models: &[&config::Model],
-        account: Arc<Account>,
-    ) -> Self {
-        let rate = |requests_per_minute| Rate { requests_per_minute, burst: config.burst };
-        let mut key = Self {
-            name: account.name.clone(),
-            label: Name::of(&account.name),
-            account,
-            rate: config.requests_per_minute.map(rate),
-            tokens_per_minute: config.tokens_per_minute,
-            max_concurrent: config.max_concurrent,
-            budget: config.budget.map(|budget| (budget.period, money::from_usd(budget.usd))),
-            has_free_model: false,
-            targets,
-            is_revoked: AtomicBool::new(false),
-        };
-        key.has_free_model = free_models.iter().any(|model| key.allows(model));
-        key
-    }
-
-    pub fn may_use(&self, model: &Model) -> bool {
-        self.allows(&model.config)
-    }
-
-    /// Whether the key lists a workflow, or any other target that is no alias, by this very name.
-    pub fn may_run(&self, target: &str) -> bool {
-        self.targets.as_ref().is_none_or(|names| names.allow(target))
-    }
-
-    /// Whether its requests reserve tokens or money.
-    pub fn is_metered(&self) -> bool {
-        self.tokens_per_minute.is_some() || self.budget.is_some()
-    }
-
-    /// What is left of the budget, in dollars. It is never below zero.
-    pub fn budget_left(&self) -> Option<f64> {
-        let (period, most) = self.budget?;
-        Some(money::to_usd((most - self.account.spent(period)).max(0)))
-    }
-
-    /// A key's `models` may name the model or its group.
-    fn allows(&self, model: &config::Model) -> bool {
-        let names = self.targets.as_ref();
-        names.is_none_or(|names| names.allow(model.entry_name()) || names.allow(model.group()))
+    pub fn named(&self, name: &str) -> Option<Arc<Key>> {
+        self.by_name.get(name).filter(|key| key.is_listed() && !key.has_expired()).cloned()
     }
 }

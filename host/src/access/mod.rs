@@ -3,8 +3,12 @@
 mod caller;
 mod fingerprint;
 mod grants;
+mod key;
 mod keys;
+mod terms;
 
 pub use caller::{Caller, LOCAL, not_allowed};
 pub use fingerprint::Fingerprint;
-pub use keys::{Key, Keys, hash_token, presented_tokens};
+pub use key::Key;
+pub use keys::{Keys, hash_token, presented_tokens};
+pub use terms::Terms;

@@ -1,12 +1,10 @@
 //! The config's `[[filters]]`, ready to run.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::Value;
-use sha2::{Digest as _, Sha256};
 
-use crate::access::Fingerprint;
+use crate::access::{Fingerprint, Key};
 use crate::config::{self, Config, Glob, Problem, did_you_mean, key_path};
 use crate::plugin::{Filter, Loaded, PluginSet};
 use crate::routing::{Reads, Routing};
@@ -17,9 +15,6 @@ use crate::upstream::Model;
 pub struct FilterSet {
     /// In the order in which they run.
     pub(super) entries: Vec<Arc<Entry>>,
-    /// Each key's callers hash under a secret made from that key. Every gateway that knows the key
-    /// thus agrees on it, and no caller can learn what another's values hash to.
-    hash_keys: HashMap<String, Digest>,
     /// The secret for callers who have no key.
     common_hash_key: Digest,
 }
@@ -31,6 +26,7 @@ pub(super) struct Entry {
     pub digest: Digest,
     models: Option<Vec<Glob>>,
     keys: Option<Vec<String>>,
+    teams: Option<Vec<String>>,
     /// A position in the compiled conditions.
     pub condition: Option<u32>,
     pub reads_intent: bool,
@@ -52,25 +48,23 @@ impl FilterSet {
                 Err(problem) => problems.push(*problem),
             }
         }
-        let keys = config.keys.iter().filter(|_| !entries.is_empty());
-        let hash_keys = keys.map(|key| (key.name.clone(), hash_key_of(key))).collect();
-        Self { entries, hash_keys, common_hash_key }
+        Self { entries, common_hash_key }
     }
 
     pub(super) fn plugins(&self) -> impl Iterator<Item = &Loaded> {
         self.entries.iter().map(|entry| entry.filter.loaded())
     }
 
-    pub(super) fn hash_key(&self, key: Option<&str>) -> Digest {
-        *key.and_then(|name| self.hash_keys.get(name)).unwrap_or(&self.common_hash_key)
+    /// Each key's callers hash under a secret made from that key. Every gateway that knows the key
+    /// thus agrees on it, and no caller can learn what another's values hash to.
+    pub(super) fn hash_key(&self, key: Option<&Key>) -> Digest {
+        let Some(key) = key else { return self.common_hash_key };
+        let start = Fingerprint::new("keyed hash");
+        match key.secret_hash {
+            Some(hash) => start.and(hex::encode(hash)).finish(),
+            None => start.and(self.common_hash_key).and(&*key.identity).finish(),
+        }
     }
-}
-
-/// The result is the same whether the config has the key or its digest.
-fn hash_key_of(key: &config::Key) -> Digest {
-    let of_secret = key.key.as_ref().map(|secret| hex::encode(Sha256::digest(secret.expose())));
-    let digest = of_secret.or_else(|| key.key_sha256.clone()).unwrap_or_default();
-    Fingerprint::new("keyed hash").and(digest.to_ascii_lowercase()).finish()
 }
 
 impl Entry {
@@ -81,7 +75,7 @@ impl Entry {
         routing: &Routing,
         plugin_set: &PluginSet,
     ) -> Result<Option<Self>, Box<Problem>> {
-        let config::Filter { name, plugin, models, keys, condition, options } =
+        let config::Filter { name, plugin, models, keys, teams, condition, options } =
             &config.filters[index];
         let at = |field: &str| key_path!["filters", index, field];
         let known =
@@ -104,18 +98,23 @@ impl Entry {
             digest: Fingerprint::new("filter").and(loaded.digest).and(options).finish(),
             models: models.as_ref().map(|all| all.iter().map(|glob| Glob::new(glob)).collect()),
             keys: keys.clone(),
+            teams: teams.clone(),
             condition: routing.condition_at(&at("condition")),
             reads_intent: condition.as_deref().is_some_and(|it| Reads::of(it).intent),
         }))
     }
 
-    /// Whether its `models` and `keys` take in a call.
-    pub fn covers(&self, model: &Model, key: Option<&str>) -> bool {
+    /// Whether its `models`, `keys` and `teams` take in a call.
+    pub fn covers(&self, model: &Model, key: Option<&Key>) -> bool {
         let config = &model.config;
         let by_preset = config.preset.as_ref().map(|it| format!("{it}/{}", config.upstream_id()));
         let names = [Some(model.name()), Some(config.group()), by_preset.as_deref()];
         let guards = |glob: &Glob| names.iter().flatten().any(|name| glob.matches(name));
+        let lists = |list: &Option<Vec<String>>, name: Option<&str>| {
+            list.as_ref().is_none_or(|all| all.iter().any(|it| Some(it.as_str()) == name))
+        };
         self.models.as_ref().is_none_or(|globs| globs.iter().any(guards))
-            && self.keys.as_ref().is_none_or(|all| all.iter().any(|it| Some(it.as_str()) == key))
+            && lists(&self.keys, key.map(|key| &*key.name))
+            && lists(&self.teams, key.and_then(|key| key.team.as_deref()).map(|team| &*team.name))
     }
 }

@@ -277,8 +277,13 @@ impl Drop for Meter {
             }
             let Snapshot { ledger, limits, .. } = &*self.job.exchange.snapshot;
             let entries: SmallVec<[Entry; 1]> = charges.iter().map(|it| self.entry(it)).collect();
-            if let Some(key) = &self.job.caller.key {
-                entries.iter().for_each(|it| limits.spend(&key.account, it.cost, it.line.day));
+            for terms in self.job.caller.key.iter().flat_map(|key| key.all_terms()) {
+                for Entry { line, cost, .. } in &entries {
+                    limits.spend(&terms.account, *cost, line.day);
+                    if line.is_unpriced {
+                        limits.note_unpriced(&terms.account, line.day);
+                    }
+                }
             }
             ledger.record(state.open_call.take(), entries);
         }

@@ -50,5 +50,6 @@ fn without_effects(mut config: Config, errors: &[Problem]) -> Config {
         model.enabled &= preset.is_none_or(|preset| preset.discovery.is_none());
     }
     (config.keys, config.cluster, config.cache, config.sessions) = Default::default();
+    config.teams.clear();
     config
 }

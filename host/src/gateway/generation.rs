@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::hash_key;
 use super::services::Services;
 use crate::access::Keys;
-use crate::config::{Config, Directory, Problem};
+use crate::config::{Config, Problem};
 use crate::dispatch::{FilterSet, Snapshot};
 use crate::features::Features;
 use crate::plugin::{Dialects, PluginSet};
@@ -52,7 +52,7 @@ impl Generation {
         if !services.is_offline {
             servers.refresh(Duration::ZERO).await;
         }
-        let mut keys = Keys::new(&config, &Directory::new(&config), &services.limits);
+        let mut keys = Keys::new(&config, &services.limits);
         previous.inspect(|previous| keys.follow(&previous.keys));
         let parts = Parts { config, plugin_set, servers, keys };
         let generation = Self::assemble(parts, services, previous, problems).await;

@@ -41,7 +41,11 @@ pub fn authenticate(snapshot: &Snapshot, peer: IpAddr, head: &Parts) -> Result<C
     let key = tokens.find_map(|hash| snapshot.keys.find(&hash));
     let key =
         key.ok_or_else(|| Error::refused(StatusCode::UNAUTHORIZED, "invalid_api_key", message))?;
-    Ok(Caller { address, key: Some(key.clone()), token: None, forwarded: None })
+    if let Some(end) = key.expires.filter(|end| end.has_passed()) {
+        let message = format!("The API key expired at {}.", end.0);
+        return Err(Error::refused(StatusCode::UNAUTHORIZED, "invalid_api_key", message));
+    }
+    Ok(Caller { address, key: Some(key), token: None, forwarded: None })
 }
 
 /// A digest of the forwarding headers. None if the request came straight from its client, or a

@@ -51,7 +51,7 @@ impl LocalRequest {
                 did_you_mean(name, names).unwrap_or("give a `name` from `[[keys]]`".into());
             format!("no key has that name; {advice}")
         })?;
-        self.head.extensions.insert(Caller::local(Some(key.clone())));
+        self.head.extensions.insert(Caller::local(Some(key)));
         Ok(self)
     }
 }

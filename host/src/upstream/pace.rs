@@ -43,6 +43,7 @@ impl Pace {
             budget: None,
             cost: None,
             today: earliest_today(),
+            team: None,
         };
         limits.admit(claim).await.1.map_err(|refusal| {
             let message = "The model's limit of requests or tokens per minute is spent.";

@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue};
 use super::expand::{Environment, expand};
 use super::shape::{CONFIG_SHAPE, Shape, tables_with_key};
 use super::suggest::closest;
-use super::{KeyPath, Problem, Step, did_you_mean};
+use super::{Expiry, KeyPath, Problem, Step, did_you_mean};
 
 pub(super) struct Converted {
     /// This always deserializes as a `Config`, because placeholders stand in for bad values.
@@ -151,6 +151,7 @@ fn from_text(
             Some(Err(Problem::error(key.clone(), format!("expected {}", shape.describe()))
                 .maybe_help(help)))
         }
+        Shape::Expiry => Some(expiry(text, key)),
         Shape::Any | Shape::Text { .. } | Shape::Choice(_) => Some(Ok(text.into())),
         // A variable can only be written inside a string, whatever the key's type.
         _ if from_variable => scalar(DeValue::parse(text.trim()).ok()?.get_ref(), shape, key),
@@ -174,6 +175,7 @@ fn scalar(value: &DeValue, shape: &Shape, key: &KeyPath) -> Option<Result<Value,
     match (value, shape) {
         (DeValue::Boolean(flag), Shape::Bool | Shape::Any) => Some(Ok((*flag).into())),
         (DeValue::Datetime(time), Shape::Any) => Some(Ok(time.to_string().into())),
+        (DeValue::Datetime(time), Shape::Expiry) => Some(expiry(time.to_string(), key)),
         (_, Shape::Any) => whole.map(Value::from).or(number.map(Value::from)).map(Ok),
         (_, Shape::Number(range)) => Some(in_range(number?, range, key)),
         (_, Shape::Integer(range)) => {
@@ -183,6 +185,10 @@ fn scalar(value: &DeValue, shape: &Shape, key: &KeyPath) -> Option<Result<Value,
         }
         _ => None,
     }
+}
+
+fn expiry(text: String, key: &KeyPath) -> Result<Value, Problem> {
+    text.parse::<Expiry>().map(|_| text.into()).map_err(|fault| Problem::error(key.clone(), fault))
 }
 
 fn in_range<N>(number: N, range: &RangeInclusive<N>, key: &KeyPath) -> Result<Value, Problem>

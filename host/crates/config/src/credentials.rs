@@ -13,6 +13,7 @@ impl Config {
     pub fn secrets(&self) -> Vec<String> {
         let redises = || self.cache.redis.iter().chain(&self.cluster.redis);
         let plain = (self.keys.iter().map(|key| key.key.as_ref()))
+            .chain(self.terms().map(|terms| terms.budget?.alert_url.as_ref()))
             .chain(redises().map(|redis| redis.password.as_ref()))
             .chain([self.admin.token.as_ref()]);
         let mut secrets: Vec<String> =

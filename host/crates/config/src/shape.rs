@@ -8,7 +8,7 @@ use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde_json::Value;
 
-use super::Config;
+use super::{Config, expiry};
 
 /// The config's JSON Schema, for editors.
 pub fn json_schema() -> Value {
@@ -37,6 +37,7 @@ pub(super) enum Shape {
         secret: bool,
         may_be_empty: bool,
     },
+    Expiry,
     Choice(Vec<String>),
     List(Box<Shape>),
     /// A table whose keys the user chooses.
@@ -70,6 +71,7 @@ impl Shape {
             Some("number") => Self::Number(
                 bound("minimum").unwrap_or(f64::MIN)..=bound("maximum").unwrap_or(f64::MAX),
             ),
+            Some("string") if schema["format"] == expiry::FORMAT => Self::Expiry,
             Some("string") => Self::Text {
                 secret: schema["writeOnly"] == true,
                 may_be_empty: bound("minLength").is_none(),
@@ -131,6 +133,7 @@ impl Shape {
             Self::Integer(_) => "a whole number".to_owned(),
             Self::Number(_) => "a number".to_owned(),
             Self::Text { .. } => "a string".to_owned(),
+            Self::Expiry => expiry::EXPECTED.to_owned(),
             Self::Choice(choices) => format!("one of `{}`", choices.join("`, `")),
             Self::List(item) if item.is_table() => "a list of tables".to_owned(),
             Self::List(_) => "a list".to_owned(),
@@ -149,6 +152,7 @@ impl Shape {
             Self::Integer(range) => (*range.start()).into(),
             Self::Number(range) => (*range.start()).into(),
             Self::Text { .. } => "".into(),
+            Self::Expiry => "9999-01-01".into(),
             Self::Choice(choices) => choices.first().cloned().into(),
             Self::List(_) => Value::Array(Vec::new()),
             Self::Map(_) => Value::Object(serde_json::Map::new()),

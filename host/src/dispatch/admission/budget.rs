@@ -10,11 +10,12 @@ use http::StatusCode;
 use tokio::time::{Instant, sleep};
 
 use super::{explain, reserve_limits};
+use crate::access::Terms;
 use crate::config::{Price, Tariff};
 use crate::core::error::{Error, Kind, Result};
 use crate::core::request::{Request, estimate};
 use crate::dispatch::job::Job;
-use crate::store::{Claim, Limit, Nanodollars, Reservation, Usage, earliest_today, money};
+use crate::store::{Claim, Holder, Limit, Nanodollars, Reservation, Usage, earliest_today, money};
 use crate::upstream::Model;
 use crate::wire::Node;
 
@@ -40,7 +41,10 @@ pub async fn reserve(job: &Job, model: &Model) -> Result<Option<Reservation>> {
     if client.api.counts_tokens() && client.note(|record| record.reservation.is_none()) {
         Box::pin(reserve_limits(client, &job.request, &job.caller, 0)).await?;
     }
-    let Some(budget) = job.caller.key.as_ref().and_then(|key| key.budget) else { return Ok(None) };
+    let Some(key) = &job.caller.key else { return Ok(None) };
+    if key.all_terms().all(|terms| terms.budget.is_none()) {
+        return Ok(None);
+    }
     let limits = &job.exchange.snapshot.limits;
     let cost = match &model.config.tariff {
         Some(tariff) if tariff.dearest(u32::MAX).is_free() => return Ok(None),
@@ -53,16 +57,19 @@ pub async fn reserve(job: &Job, model: &Model) -> Result<Option<Reservation>> {
         let error = Error::new(Kind::OverBudget, message).with_code("spending_unknown");
         return Err(error.with_status(StatusCode::SERVICE_UNAVAILABLE));
     }
-    let claim = Claim {
+    let claim_on = |terms: &Terms| Claim {
         id: fastrand::u64(..),
         address: job.caller.address,
-        holder: job.caller.holder(),
+        holder: Some(Holder::Key(terms.account.clone())),
         debits: [None; 4],
         max_concurrent: None,
-        budget: Some(budget),
-        cost: Some(cost.min(budget.1)),
+        budget: terms.budget,
+        cost: Some(terms.budget.map_or(0, |(_, most)| cost.min(most))),
         today: earliest_today(),
+        team: None,
     };
+    let team = key.team.as_deref().filter(|team| team.budget.is_some());
+    let claim = Claim { team: team.map(|team| Box::new(claim_on(team))), ..claim_on(key) };
     limits.admit(claim).await.1.map(Some).map_err(|refusal| {
         let code = if refusal.limit == Limit::Reserved { RESERVED } else { "insufficient_quota" };
         let error = Error::new(Kind::OverBudget, explain(refusal, None));

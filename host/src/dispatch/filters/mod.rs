@@ -52,7 +52,7 @@ impl Filtered {
     }
 
     async fn run(job: Arc<Job>, model: &Model, entries: Vec<Arc<Entry>>) -> Result<Self> {
-        let hash_key = job.exchange.snapshot.filters.hash_key(job.caller.key_name().as_deref());
+        let hash_key = job.exchange.snapshot.filters.hash_key(job.caller.key.as_deref());
         // Texts to embed may go in many calls, none of which says anything of the others.
         let source = source_of(&job).filter(|_| !job.request.api.operation.only_reads());
         let mut request = job.request.clone();
@@ -118,9 +118,9 @@ pub async fn filter_digests(job: &Job) -> Result<Vec<Digest>> {
 }
 
 async fn applying(job: &Job, model: &Model) -> Result<Vec<Arc<Entry>>> {
-    let (key, mut entries) = (job.caller.key_name(), Vec::new());
+    let (key, mut entries) = (job.caller.key.as_deref(), Vec::new());
     for entry in &job.exchange.snapshot.filters.entries {
-        if entry.covers(model, key.as_deref()) && holds(job, entry).await? {
+        if entry.covers(model, key) && holds(job, entry).await? {
             entries.push(entry.clone());
         }
     }

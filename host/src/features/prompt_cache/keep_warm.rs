@@ -219,7 +219,7 @@ impl Kept {
         let key = match &self.caller.key {
             Some(old) => {
                 let key = snapshot.keys.named(&old.name)?;
-                Some((key.account.id == old.account.id).then(|| key.clone())?)
+                Some((key.secret_hash == old.secret_hash).then_some(key)?)
             }
             None if snapshot.keys.are_required() => return None,
             None => None,

@@ -5,15 +5,15 @@ use std::collections::HashMap;
 use http::uri::Authority;
 use sha2::{Digest, Sha256};
 
-use super::{Targets, check_credential, check_names, check_sha256};
+use super::{check_credential, check_names, check_sha256};
 use crate::network::{parse_host, parse_network};
-use crate::{Config, Model, Problem, Server, is_glob, key_path};
+use crate::{Config, Model, Problem, Server, key_path};
 
-pub(super) fn check(config: &Config, targets: &Targets, problems: &mut Vec<Problem>) {
+pub(super) fn check(config: &Config, problems: &mut Vec<Problem>) {
     check_listeners(config, problems);
     problems.extend(check_anonymous(config));
     check_peers(&config.server, problems);
-    check_keys(config, targets, problems);
+    check_keys(config, problems);
 }
 
 fn check_listeners(config: &Config, problems: &mut Vec<Problem>) {
@@ -81,13 +81,8 @@ fn check_peers(server: &Server, problems: &mut Vec<Problem>) {
     }
 }
 
-fn check_keys(config: &Config, targets: &Targets, problems: &mut Vec<Problem>) {
+fn check_keys(config: &Config, problems: &mut Vec<Problem>) {
     check_names("keys", config.keys.iter().map(|key| &key.name), problems);
-    let has_prices = !config.providers.is_empty()
-        || config
-            .model_list
-            .iter()
-            .any(|model| model.price.is_some() || model.billing.reports_cost);
     let mut owners = HashMap::new();
     for (index, key) in config.keys.iter().enumerate() {
         let at = |field: &str| key_path!["keys", index, field];
@@ -112,19 +107,5 @@ fn check_keys(config: &Config, targets: &Targets, problems: &mut Vec<Problem>) {
         }
         problems.extend(check_credential(key.key.as_ref(), at("key")));
         problems.extend(check_sha256(key.key_sha256.as_deref(), at("key_sha256")));
-        if key.burst.is_some() && key.requests_per_minute.is_none() {
-            problems.push(Problem::error(at("burst"), "needs `requests_per_minute` beside it"));
-        }
-        if key.budget.is_some_and(|budget| budget.usd > 0.0) && !has_prices {
-            let problem =
-                Problem::warning(at("budget"), "is never spent, as no model has a `price`");
-            problems.push(problem.on_key());
-        }
-        for (position, name) in key.models.iter().flatten().enumerate() {
-            match is_glob(name) {
-                true => targets.check_pattern(name, at("models").join(position), problems),
-                false => _ = targets.check_exists(name, at("models").join(position), problems),
-            }
-        }
     }
 }

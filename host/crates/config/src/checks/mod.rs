@@ -10,6 +10,7 @@ mod rules;
 mod sessions;
 mod storage;
 mod targets;
+mod teams;
 mod telemetry;
 mod workflows;
 
@@ -17,13 +18,15 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Config, KeyPath, Problem, Secret, Step, key_path};
 use targets::Targets;
+pub(super) use teams::check_entry;
 
 /// Runs every check, and leaves out problems under the `doubtful` keys, which already have an
 /// error.
 pub(super) fn check(config: &Config, doubtful: &[KeyPath]) -> Vec<Problem> {
     let mut problems = Vec::new();
     let targets = Targets::new(config, doubtful);
-    access::check(config, &targets, &mut problems);
+    access::check(config, &mut problems);
+    teams::check(config, &targets, &mut problems);
     aliases::check(config, &targets, &mut problems);
     filters::check(config, &targets, &mut problems);
     intents::check(config, &targets, &mut problems);

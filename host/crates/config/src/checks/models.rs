@@ -125,11 +125,10 @@ fn check_price(config: &Config, model: &Model, key: &KeyPath) -> Option<Problem>
         return Some(Problem::warning(key.join("price"), message).on_key().help(help));
     }
     let is_listed = |name: &String| *name == model.name || name == model.group();
-    let mut budgeted = config.keys.iter().filter(|key| key.budget.is_some());
-    let user =
-        budgeted.find(|key| key.models.as_ref().is_none_or(|names| names.iter().any(is_listed)));
+    let mut budgeted = config.terms().filter(|terms| terms.budget.is_some());
+    let user = budgeted.find(|terms| terms.models.is_none_or(|names| names.iter().any(is_listed)));
     let user = user.filter(|_| model.enabled && (model.is_hosted() || model.has_credentials()))?;
-    let (name, user) = (&model.name, &user.name);
+    let (name, user) = (&model.name, user.name);
     let message = match model.is_hosted() {
         true => {
             format!("`{name}` has no known price, so `{user}`, which has a budget, is refused it")

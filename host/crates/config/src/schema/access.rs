@@ -1,10 +1,10 @@
-//! `[[keys]]` and `[rate_limit]`.
+//! `[[keys]]`, `[[teams]]` and `[rate_limit]`.
 
 use jiff::civil::Date;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Secret;
+use crate::{Config, Expiry, Secret};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -34,15 +34,99 @@ pub struct Key {
     pub max_concurrent: Option<u32>,
     /// What the key may spend, at the models' prices.
     pub budget: Option<Budget>,
+    /// The team whose limits, budget and `models` bind the key as well.
+    #[schemars(length(min = 1))]
+    pub team: Option<String>,
+    /// The last day on which the key works, in UTC, or the moment at which it stops.
+    pub expires: Option<Expiry>,
+    /// Whether the request log keeps its prompts and replies; by default as for its team.
+    pub capture: Option<bool>,
 }
 
-#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Team {
+    /// Unique; stands for the team in keys, conditions and reports.
+    #[schemars(length(min = 1))]
+    pub name: String,
+    /// The targets that its keys may reach by any route; by default all.
+    pub models: Option<Vec<String>>,
+    /// For all of its keys together.
+    #[schemars(range(min = 1))]
+    pub requests_per_minute: Option<u32>,
+    /// The requests that may come at once; by default, a minute's worth.
+    #[schemars(range(min = 1))]
+    pub burst: Option<u32>,
+    /// Input and output together.
+    #[schemars(range(min = 1))]
+    pub tokens_per_minute: Option<u32>,
+    /// Requests in flight at once, streams included.
+    #[schemars(range(min = 1))]
+    pub max_concurrent: Option<u32>,
+    /// What its keys may spend together, at the models' prices.
+    pub budget: Option<Budget>,
+    /// Whether the request log keeps its keys' prompts and replies.
+    pub capture: Option<bool>,
+}
+
+/// The settings of a key or of a team, read in one way.
+#[derive(Clone, Copy, Default)]
+pub struct Terms<'a> {
+    pub name: &'a str,
+    pub models: Option<&'a [String]>,
+    pub requests_per_minute: Option<u32>,
+    pub burst: Option<u32>,
+    pub tokens_per_minute: Option<u32>,
+    pub max_concurrent: Option<u32>,
+    pub budget: Option<&'a Budget>,
+    pub capture: Option<bool>,
+    pub expires: Option<Expiry>,
+}
+
+macro_rules! terms_of {
+    ($entry:ident, $expires:expr) => {
+        Terms {
+            name: &$entry.name,
+            models: $entry.models.as_deref(),
+            requests_per_minute: $entry.requests_per_minute,
+            burst: $entry.burst,
+            tokens_per_minute: $entry.tokens_per_minute,
+            max_concurrent: $entry.max_concurrent,
+            budget: $entry.budget.as_ref(),
+            capture: $entry.capture,
+            expires: $expires,
+        }
+    };
+}
+
+impl Key {
+    pub fn terms(&self) -> Terms<'_> {
+        terms_of!(self, self.expires)
+    }
+}
+
+impl Team {
+    pub fn terms(&self) -> Terms<'_> {
+        terms_of!(self, None)
+    }
+}
+
+impl Config {
+    /// The terms of each key and team in the file.
+    pub fn terms(&self) -> impl Iterator<Item = Terms<'_>> {
+        self.keys.iter().map(Key::terms).chain(self.teams.iter().map(Team::terms))
+    }
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Budget {
     #[schemars(range(min = 0, max = 1_000_000_000))]
     pub usd: f64,
     #[serde(default)]
     pub period: Period,
+    /// Gets a POST once in each period at 80% of the budget, and once at 100%.
+    pub alert_url: Option<Secret>,
 }
 
 /// A calendar day or month in UTC.

@@ -18,6 +18,8 @@ pub struct Filter {
     pub models: Option<Vec<String>>,
     /// The names of the keys whose calls it sees; by default every caller's.
     pub keys: Option<Vec<String>>,
+    /// The names of the teams whose calls it sees; by default every caller's.
+    pub teams: Option<Vec<String>>,
     /// An expression over the request, which must hold for the filter to run.
     #[schemars(length(min = 1))]
     pub condition: Option<String>,

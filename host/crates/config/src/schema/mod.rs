@@ -91,6 +91,8 @@ pub struct Config {
     pub workflows: Vec<Workflow>,
     /// Client keys. With any, every other caller gets 401.
     pub keys: Vec<Key>,
+    /// Limits and a budget that several keys share.
+    pub teams: Vec<Team>,
     /// Token buckets; a request must pass all of them.
     pub rate_limit: RateLimit,
     /// Shares state between gateways.

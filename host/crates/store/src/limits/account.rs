@@ -1,7 +1,8 @@
-//! What one key has used.
+//! What one key or team has used.
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicI32;
 
 use agentrouter_config::Period;
 use jiff::civil::Date;
@@ -9,7 +10,7 @@ use parking_lot::Mutex;
 use sha2::{Digest as _, Sha256};
 
 use super::bucket::Bucket;
-use super::spending::SpendCounter;
+use super::spending::{Payer, SpendCounter};
 use crate::Digest;
 use crate::money::Nanodollars;
 use crate::period::earliest_today;
@@ -24,8 +25,10 @@ pub struct Account {
     pub id: KeyId,
     /// Names this key's spending in this run. The ledger makes the same name from its rows.
     pub(super) source: Arc<str>,
-    /// Spending is counted twice: by the key's name, and by its secret.
-    pub(super) counters: [Arc<SpendCounter>; 2],
+    /// A key's spending may be counted twice: by its name, and by its secret.
+    pub(super) counters: Box<[Arc<SpendCounter>]>,
+    /// The day on which a call of unknown cost was last noted, as [`day_number`] gives it.
+    pub(super) unpriced_on: AtomicI32,
     /// The balance is kept by the key's name, so that it outlives a reload.
     pub(super) balance: Arc<Mutex<Balance>>,
 }
@@ -51,6 +54,10 @@ impl fmt::Display for KeyId {
     }
 }
 
+pub(super) fn day_number(day: Date) -> i32 {
+    i32::from(day.year()) * 1000 + i32::from(day.day_of_year())
+}
+
 impl Account {
     /// What the key has spent in the current period.
     pub fn spent(&self, period: Period) -> Nanodollars {
@@ -60,8 +67,14 @@ impl Account {
     }
 
     pub(super) fn spent_on(&self, period: Period, day: Date) -> Nanodollars {
-        let [by_name, by_secret] = self.counters.each_ref().map(|it| it.spent(period, day));
-        by_name.max(by_secret)
+        self.counters.iter().map(|counter| counter.spent(period, day)).max().unwrap_or(0)
+    }
+
+    /// The payer whose counter is above 0 in each period that has a call of unknown cost. Being a
+    /// counter, that mark is saved and shared as spending is.
+    pub(super) fn unpriced(&self) -> Payer {
+        let (Payer::Name(payer) | Payer::Secret(payer)) = &self.counters[0].payer;
+        Payer::Name(format!(" unpriced:{payer}").into())
     }
 
     pub(super) fn spend(&self, cost: Nanodollars, day: Date) {
@@ -73,7 +86,7 @@ impl Account {
     /// After a rename or a new secret, the new counter inherits what the other one holds. Spending
     /// thus follows a key through any number of such changes, made one at a time.
     pub(super) fn merge_counters(&self, period: Period, day: Date) {
-        let [by_name, by_secret] = &self.counters;
+        let [by_name, by_secret] = &*self.counters else { return };
         if by_name.sum(period, period.start(day)) != by_secret.sum(period, period.start(day)) {
             let _balance = self.balance.lock();
             for (from, to) in [(by_name, by_secret), (by_secret, by_name)] {

@@ -44,6 +44,8 @@ pub struct Claim {
     /// concurrency slot instead, and is refused only by a budget that is spent.
     pub cost: Option<Nanodollars>,
     pub today: Date,
+    /// What is asked of the key's team. Both claims are taken, or neither.
+    pub team: Option<Box<Claim>>,
 }
 
 /// Who the per-key limits count.
@@ -63,13 +65,23 @@ pub struct LimitState {
     pub reserved: Nanodollars,
 }
 
+/// The state of each of [`Claim::parts`].
+pub type Standing = [LimitState; 2];
+
 #[derive(Debug, Clone, Copy)]
 pub struct Refusal {
     pub limit: Limit,
+    /// The limit is the team's, and not the key's own.
+    pub is_teams: bool,
     pub wait: Duration,
 }
 
 impl Claim {
+    /// The claim itself, and then its team's.
+    pub fn parts(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.team.as_deref())
+    }
+
     pub fn account(&self) -> Option<&Arc<Account>> {
         match &self.holder {
             Some(Holder::Key(account)) => Some(account),
@@ -85,11 +97,20 @@ impl Claim {
         self.max_concurrent.is_some()
             || self.budget.is_some()
             || self.debits.iter().any(Option::is_some)
+            || self.team.as_ref().is_some_and(|team| team.is_limited())
     }
 
     /// Returns the limit with the longest wait among those that refuse the claim, if any does.
     /// `cluster/admit.lua` decides by the same rule.
-    pub fn refusal(&self, state: &LimitState) -> Option<Refusal> {
+    pub fn refusal(&self, standing: &Standing) -> Option<Refusal> {
+        let parts = self.parts().zip(standing).zip([false, true]);
+        let refusals = parts.filter_map(|((claim, state), is_teams)| {
+            claim.own_refusal(state).map(|(limit, wait)| Refusal { limit, is_teams, wait })
+        });
+        refusals.max_by_key(|refusal| refusal.wait)
+    }
+
+    fn own_refusal(&self, state: &LimitState) -> Option<(Limit, Duration)> {
         let buckets = BUCKETS.into_iter().zip(self.debits).zip(state.used);
         let buckets = buckets.filter_map(|((limit, debit), used)| {
             let shortfall = debit?.shortfall(used);
@@ -101,7 +122,6 @@ impl Claim {
             ..=0 => Some((Limit::Budget(period), time_until(period.next_start(self.today)))),
             left => (state.reserved >= left).then_some((Limit::Reserved, IN_FLIGHT_WAIT)),
         });
-        let longest = buckets.chain(concurrency).chain(budget).max_by_key(|(_, wait)| *wait);
-        longest.map(|(limit, wait)| Refusal { limit, wait })
+        buckets.chain(concurrency).chain(budget).max_by_key(|(_, wait)| *wait)
     }
 }

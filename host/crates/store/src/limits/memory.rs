@@ -9,7 +9,7 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::Backend;
 use super::bucket::{Bucket, Debit};
-use super::claim::{Claim, Holder, LimitState};
+use super::claim::{Claim, Holder, LimitState, Standing};
 use crate::Digest;
 
 const SHARDS: usize = 64;
@@ -31,7 +31,22 @@ struct BoundedBuckets<K> {
 
 impl Memory {
     /// Takes the claim if it is within its limits, or if it `is_admitted` already.
-    pub fn take(&self, claim: &Claim, is_admitted: bool) -> LimitState {
+    pub fn take(&self, claim: &Claim, is_admitted: bool) -> Standing {
+        let mut standing = Standing::default();
+        let mut decide = |both: Standing| {
+            standing = both;
+            is_admitted || claim.refusal(&both).is_none()
+        };
+        // The key's locks are held while the team's is taken, and never the other way round.
+        self.take_if(claim, |own| match &claim.team {
+            Some(team) => self.take_if(team, |of_team| decide([own, of_team])),
+            None => decide([own, LimitState::default()]),
+        });
+        standing
+    }
+
+    /// Takes one part of a claim if `admits` accepts how its limits stand. Returns whether it did.
+    fn take_if(&self, claim: &Claim, admits: impl FnOnce(LimitState) -> bool) -> bool {
         let (now, [global, address, requests, _]) = (Instant::now(), &claim.debits);
         // Locks are always taken in this order. The global one is last, so it is held the shortest.
         let mut balance = claim.account().map(|account| account.balance.lock());
@@ -64,7 +79,8 @@ impl Memory {
                 *used = bucket.used(debit, now);
             }
         }
-        if is_admitted || claim.refusal(&state).is_none() {
+        let is_admitted = admits(state);
+        if is_admitted {
             for (bucket, debit) in buckets.into_iter().zip(&claim.debits) {
                 if let (Some(bucket), Some(debit)) = (bucket, debit) {
                     bucket.add(debit.amount, debit, now);
@@ -76,12 +92,12 @@ impl Memory {
                 (None, _) => {}
             }
         }
-        state
+        is_admitted
     }
 }
 
 impl Backend for Memory {
-    async fn reserve(&self, claim: &Claim) -> Option<LimitState> {
+    async fn reserve(&self, claim: &Claim) -> Option<Standing> {
         Some(self.take(claim, false))
     }
 

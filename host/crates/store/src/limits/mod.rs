@@ -23,19 +23,19 @@ pub use claim::{Claim, Holder, Limit, Refusal};
 pub use cluster::{Ask, Cluster, SharedSlot};
 pub use spending::{Payer, Spending};
 
-use self::account::Balance;
-use self::claim::LimitState;
+use self::account::{Balance, day_number};
+use self::claim::Standing;
 use self::memory::Memory;
-use self::spending::SpendCounter;
+use self::spending::{SpendCounter, team_names};
 use super::Digest;
 use super::money::Nanodollars;
 use super::period::earliest_today;
 
 /// Where the limits are counted: in memory, or in Redis.
 trait Backend {
-    /// Takes the whole claim, in one atomic step, unless [`Claim::refusal`] objects to the state
+    /// Takes the whole claim and its team's, in one atomic step, unless [`Claim::refusal`] objects to the state
     /// that is returned. None if the store cannot be reached.
-    async fn reserve(&self, claim: &Claim) -> Option<LimitState>;
+    async fn reserve(&self, claim: &Claim) -> Option<Standing>;
 
     /// Gives back a claim's concurrency slot or reserved money.
     fn release(&self, claim: &Claim);
@@ -72,7 +72,7 @@ pub struct Reservation {
 }
 
 /// How the limits stood before a claim, and whether it was taken.
-pub type Admission = (LimitState, Result<Reservation, Refusal>);
+pub type Admission = (Standing, Result<Reservation, Refusal>);
 
 impl Limits {
     pub fn new(run: &str, cluster: Option<Arc<Cluster>>) -> Self {
@@ -80,13 +80,41 @@ impl Limits {
         Self { run: run.to_owned(), memory, cluster, registry, has_read_ledger }
     }
 
+    /// The account of a key that keeps its spending when either its name or its secret changes.
     pub fn account(&self, name: &str, secret_hash: &Digest) -> Arc<Account> {
-        let (name, id) = (Arc::<str>::from(name), KeyId::of(secret_hash));
-        let payers = [Payer::Name(name.clone()), Payer::Secret(id.to_string().into())];
+        self.key_account(name, secret_hash, true)
+    }
+
+    /// The account of a key that has none of the spending of earlier keys with its name.
+    pub fn separate_account(&self, name: &str, identity: &Digest) -> Arc<Account> {
+        self.key_account(name, identity, false)
+    }
+
+    pub fn team_account(&self, team: &str) -> Arc<Account> {
+        let (name, source) = team_names(&self.run, team);
+        self.open_account(name.clone(), KeyId::of(&Digest::default()), source, [Payer::Name(name)])
+    }
+
+    fn key_account(&self, name: &str, digest: &Digest, counts_by_name: bool) -> Arc<Account> {
+        let (name, id) = (Arc::<str>::from(name), KeyId::of(digest));
+        let by_name = counts_by_name.then(|| Payer::Name(name.clone()));
+        let payers = by_name.into_iter().chain([Payer::Secret(id.to_string().into())]);
+        let source = format!("{}:{id}:{name}", self.run).into();
+        self.open_account(name, id, source, payers)
+    }
+
+    fn open_account(
+        &self,
+        name: Arc<str>,
+        id: KeyId,
+        source: Arc<str>,
+        payers: impl IntoIterator<Item = Payer>,
+    ) -> Arc<Account> {
         let mut registry = self.registry.lock();
         let account = Arc::new(Account {
-            source: format!("{}:{id}:{name}", self.run).into(),
-            counters: payers.map(|payer| registry.counter(payer).clone()),
+            source,
+            counters: payers.into_iter().map(|payer| registry.counter(payer).clone()).collect(),
+            unpriced_on: Default::default(),
             balance: registry.balances.entry(name.clone()).or_default().clone(),
             name,
             id,
@@ -99,13 +127,31 @@ impl Limits {
         self.registry.lock().counters.values().cloned().collect()
     }
 
-    /// Counts a call's cost towards the key's budget. It must come before the call's reservation
+    /// Counts a call's cost towards a key's or a team's budget. It must come before the call's reservation
     /// is dropped, or the money would for a moment be neither reserved nor spent.
     pub fn spend(&self, account: &Arc<Account>, cost: Nanodollars, day: Date) {
         if cost > 0 {
             account.spend(cost, day);
             self.cluster.iter().for_each(|cluster| cluster.report_spending(account));
         }
+    }
+
+    /// Notes that the account has made a call whose cost is unknown.
+    pub fn note_unpriced(&self, account: &Account, day: Date) {
+        if account.unpriced_on.load(Ordering::Relaxed) == day_number(day) {
+            return;
+        }
+        account.unpriced_on.store(day_number(day), Ordering::Relaxed);
+        let counter = self.registry.lock().counter(account.unpriced()).clone();
+        for period in Period::ALL {
+            let (payer, since, source) = (counter.payer.clone(), period.start(day), "any".into());
+            counter.merge(&Spending { payer, period, since, source, cost: 1 }, false);
+        }
+    }
+
+    /// Whether the account's spending in the current period leaves out calls of unknown cost.
+    pub fn has_unpriced(&self, account: &Account, period: Period) -> bool {
+        self.registry.lock().counter(account.unpriced()).spent(period, earliest_today()) > 0
     }
 
     /// Counts what the ledger holds of earlier runs and other gateways towards the budgets.
@@ -173,7 +219,7 @@ impl Limits {
         self.decide(claim, state)
     }
 
-    fn decide(self: &Arc<Self>, claim: Claim, state: LimitState) -> Admission {
+    fn decide(self: &Arc<Self>, claim: Claim, state: Standing) -> Admission {
         let outcome = match claim.refusal(&state) {
             Some(refusal) => Err(refusal),
             None => {
@@ -194,17 +240,20 @@ impl Reservation {
     /// Gives back the concurrency slot or the money now. Tokens are still corrected on drop.
     pub fn release(&mut self) {
         if !std::mem::replace(&mut self.is_released, true) {
-            self.limits.memory.release(&self.claim);
-            self.limits.cluster.iter().for_each(|cluster| cluster.release(&self.claim));
+            for claim in self.claim.parts() {
+                self.limits.memory.release(claim);
+                self.limits.cluster.iter().for_each(|cluster| cluster.release(claim));
+            }
         }
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        let (limits, claim) = (&self.limits, &self.claim);
-        limits.memory.correct(claim, self.used_tokens);
-        limits.cluster.iter().for_each(|cluster| cluster.correct(claim, self.used_tokens));
+        for claim in self.claim.parts() {
+            self.limits.memory.correct(claim, self.used_tokens);
+            self.limits.cluster.iter().for_each(|it| it.correct(claim, self.used_tokens));
+        }
         self.release();
     }
 }

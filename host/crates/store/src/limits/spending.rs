@@ -32,6 +32,19 @@ pub struct Spending {
     pub cost: Nanodollars,
 }
 
+impl Spending {
+    /// What one run has spent for a team.
+    pub fn of_team(run: &str, team: &str, period: Period, since: Date, cost: Nanodollars) -> Self {
+        let (name, source) = team_names(run, team);
+        Self { payer: Payer::Name(name), period, since, source, cost }
+    }
+}
+
+/// The name of a team's account, and of its spending in one run. No key's name begins with a space.
+pub(super) fn team_names(run: &str, team: &str) -> (Arc<str>, Arc<str>) {
+    (format!(" team:{team}").into(), format!("{run}:team:{team}").into())
+}
+
 pub struct SpendCounter {
     pub payer: Payer,
     state: Mutex<State>,

@@ -52,6 +52,7 @@ fn key() -> Claim {
         budget: None,
         cost: None,
         today: today(),
+        team: None,
     }
 }
 
@@ -83,7 +84,7 @@ async fn a_bucket_gives_its_burst_and_then_refills(store: &impl Backend, _: impl
     for _ in 0..3 {
         ask(store, &slow).await.unwrap();
     }
-    let Refusal { limit, wait } = refusal(store, &slow).await;
+    let Refusal { limit, wait, .. } = refusal(store, &slow).await;
     assert!(limit == Limit::Global && (25..=30).contains(&wait.as_secs()), "{limit:?} {wait:?}");
 
     // As after a reload: the new rate applies at once, and the old burst is not owed.

@@ -5,11 +5,17 @@ use serde::Serialize;
 use super::{ADMIT, Cluster, Lease, NamedDebit, counter_name};
 use crate::limits::Backend;
 use crate::limits::bucket::Debit;
-use crate::limits::claim::{BUCKETS, Claim, Holder, Limit, LimitState};
+use crate::limits::claim::{BUCKETS, Claim, Holder, Limit, LimitState, Standing};
 use crate::money::Nanodollars;
 
 #[derive(Serialize)]
 struct Job {
+    parts: Vec<Part>,
+}
+
+/// What is asked of one key or team.
+#[derive(Serialize)]
+struct Part {
     debits: Vec<NamedDebit>,
     lease: Option<Lease>,
     max_concurrent: Option<u32>,
@@ -18,7 +24,7 @@ struct Job {
 
 #[derive(Serialize)]
 struct Budget {
-    counters: [String; 2],
+    counters: Vec<String>,
     most: Nanodollars,
     /// What this gateway knows to be spent, which Redis may have lost or not heard yet.
     known: Nanodollars,
@@ -27,52 +33,59 @@ struct Budget {
 impl Cluster {
     /// Keeps the lease of an admitted claim alive. If Redis was down, it learns of it on its return.
     pub fn adopt(&self, claim: &Claim) {
-        if let Some(lease) = self.lease_of(claim) {
-            self.keep(lease);
+        claim.parts().filter_map(|part| self.lease_of(part)).for_each(|lease| self.keep(lease));
+    }
+
+    fn describe(&self, claim: &Claim) -> Part {
+        let budget = claim.budget.zip(claim.account()).map(|((period, most), account)| {
+            let since = period.start(claim.today);
+            let counters = account.counters.iter().map(|it| counter_name(&it.payer, period, since));
+            let known = account.spent_on(period, claim.today);
+            Budget { counters: counters.collect(), most, known }
+        });
+        let debits = BUCKETS.into_iter().zip(claim.debits);
+        Part {
+            debits: debits.filter_map(|(limit, debit)| Some(named(claim, limit, debit?))).collect(),
+            lease: self.lease_of(claim),
+            max_concurrent: claim.max_concurrent,
+            budget,
         }
     }
 
     /// A call's money and a request's slot are in separate pools, as a pool's size is its count.
     fn lease_of(&self, claim: &Claim) -> Option<Lease> {
         match claim.cost {
-            Some(cost) => {
-                Some(self.lease(format!("budget:{}", holder_name(claim)), claim.id, cost))
-            }
+            Some(cost) => claim
+                .budget
+                .map(|_| self.lease(format!("budget:{}", holder_name(claim)), claim.id, cost)),
             None => claim.max_concurrent.map(|_| self.lease(holder_name(claim), claim.id, 0)),
         }
     }
 }
 
 impl Backend for Cluster {
-    async fn reserve(&self, claim: &Claim) -> Option<LimitState> {
-        let budget = claim.budget.zip(claim.account()).map(|((period, most), account)| {
-            let since = period.start(claim.today);
-            let counters =
-                account.counters.each_ref().map(|it| counter_name(&it.payer, period, since));
-            Budget { counters, most, known: account.spent_on(period, claim.today) }
-        });
-        let debits = BUCKETS.into_iter().zip(claim.debits);
-        let job = Job {
-            debits: debits.filter_map(|(limit, debit)| Some(named(claim, limit, debit?))).collect(),
-            lease: self.lease_of(claim),
-            max_concurrent: claim.max_concurrent,
-            budget,
-        };
-        let (used, in_flight, reserved, spent): (Vec<f64>, _, _, f64) =
-            self.eval(&ADMIT, &job).await?;
-        let mut used = used.into_iter();
-        let used = claim.debits.map(|debit| debit.and_then(|_| used.next()).unwrap_or_default());
-        let state = LimitState { used, in_flight, reserved, spent: spent as Nanodollars };
-
-        if let Some(((period, _), account)) = claim.budget.zip(claim.account())
-            && job.budget.is_some_and(|budget| state.spent > budget.known)
-        {
-            account.counters[0].raise_to(period, claim.today, state.spent);
+    async fn reserve(&self, claim: &Claim) -> Option<Standing> {
+        let job = Job { parts: claim.parts().map(|part| self.describe(part)).collect() };
+        let answers: Vec<(Vec<f64>, u32, Nanodollars, f64)> = self.eval(&ADMIT, &job).await?;
+        let mut standing = Standing::default();
+        for ((claim, state), answer) in claim.parts().zip(&mut standing).zip(answers) {
+            let (used, in_flight, reserved, spent) = answer;
+            let mut used = used.into_iter();
+            let used = claim.debits.map(|it| it.and_then(|_| used.next()).unwrap_or_default());
+            *state = LimitState { used, in_flight, reserved, spent: spent as Nanodollars };
         }
-        if let (None, Some(lease)) = (claim.refusal(&state), job.lease) {
-            self.keep(lease);
+        let is_admitted = claim.refusal(&standing).is_none();
+        for ((claim, state), part) in claim.parts().zip(&standing).zip(job.parts) {
+            if let Some(((period, _), account)) = claim.budget.zip(claim.account())
+                && part.budget.is_some_and(|budget| state.spent > budget.known)
+            {
+                account.counters[0].raise_to(period, claim.today, state.spent);
+            }
+            if let Some(lease) = part.lease.filter(|_| is_admitted) {
+                self.keep(lease);
+            }
         }
-        Some(state)
+        Some(standing)
     }
 
     fn release(&self, claim: &Claim) {
