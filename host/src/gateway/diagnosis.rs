@@ -51,5 +51,6 @@ fn without_effects(mut config: Config, errors: &[Problem]) -> Config {
     }
     (config.keys, config.cluster, config.cache, config.sessions) = Default::default();
     config.teams.clear();
+    config.database = Default::default();
     config
 }

@@ -25,6 +25,7 @@ mod json;
 mod mock;
 mod plugins;
 mod port;
+mod postgres;
 mod proxy;
 mod redis;
 mod text;
@@ -50,6 +51,7 @@ pub use plugins::{
     unruly_adapter, unruly_filter, unruly_router,
 };
 pub use port::ClosedPort;
+pub use postgres::{Engine, Postgres};
 pub use proxy::Proxy;
 pub use redis::Redis;
 pub use rustix::process::Signal;

@@ -22,6 +22,10 @@ impl Config {
         let proxies = self.upstreams().map(|model| model.proxy.as_ref());
         let urls = proxies.chain(redises().map(|redis| redis.url.as_ref())).flatten();
         secrets.extend(urls.filter_map(|url| password(url.expose())).flat_map(spellings));
+        if let Some(url) = self.database.url.as_ref().map(|url| url.expose().trim()) {
+            let in_query = query(Some(url)).filter(|(name, _)| *name == "password").map(|it| it.1);
+            secrets.extend(in_query.chain(password(url)).chain([url]).flat_map(spellings));
+        }
         secrets.extend(self.upstreams().flat_map(Model::secrets));
         let services = self.plugins.values().flat_map(|plugin| plugin.services.values());
         secrets.extend(services.flat_map(|service| service.settings().secrets()));

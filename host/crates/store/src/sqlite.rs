@@ -8,22 +8,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
+pub use crate::sql::TooNew;
+
 /// How long to wait for another process's transaction.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Step `n` takes a file from version `n` to `n + 1`. Steps are only ever appended.
 pub type Migrations = [&'static str];
-
-/// The file was written by a later release.
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "its format is version {found}, and this agentrouter knows only up to version {known}; \
-     upgrade agentrouter, or set another `server.data_dir`"
-)]
-pub struct TooNew {
-    found: usize,
-    known: usize,
-}
 
 /// Opens the file and brings it to the latest version, blocking the thread. A new file is readable
 /// by its owner only.
@@ -51,7 +42,7 @@ pub fn open(path: &Path, migrations: &Migrations) -> Result<Connection> {
 pub fn version(connection: &Connection, migrations: &Migrations) -> Result<usize> {
     let found: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
     let (found, known) = (found as usize, migrations.len());
-    ensure!(found <= known, TooNew { found, known });
+    ensure!(found <= known, TooNew { found, known, setting: "server.data_dir" });
     Ok(found)
 }
 

@@ -32,6 +32,7 @@ pub fn needing_restart(old: &Config, new: &Config) -> Vec<&'static str> {
         server.data_dir,
         server.tls,
         cluster.redis,
+        database.url,
         admin.host,
         admin.port,
         telemetry.otlp_endpoint,

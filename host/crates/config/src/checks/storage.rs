@@ -1,4 +1,4 @@
-//! Checks what the gateway reads and stores: `[cache]`, `[cluster]` and `[plugins]`.
+//! Checks what the gateway reads and stores: `[cache]`, `[cluster]`, `[database]` and `[plugins]`.
 
 use http::uri::Authority;
 
@@ -22,6 +22,14 @@ pub(super) fn check(config: &Config, problems: &mut Vec<Problem>) {
     }
     let cluster = config.cluster.redis.as_ref();
     problems.extend(cluster.and_then(|redis| check_redis(redis, &key_path!["cluster", "redis"])));
+    if let Some(url) = &config.database.url {
+        let scheme = url.expose().trim().split_once("://").map(|it| it.0.to_ascii_lowercase());
+        if !matches!(scheme.as_deref(), Some("postgres" | "postgresql")) {
+            let fault = "expected a URL that starts with `postgres://` or `postgresql://`";
+            let problem = Problem::error(key_path!["database", "url"], fault);
+            problems.push(problem.help("leave it out to keep SQLite files in `server.data_dir`"));
+        }
+    }
     for (name, plugin) in &config.plugins {
         problems
             .extend(check_sha256(plugin.sha256.as_deref(), key_path!["plugins", name, "sha256"]));

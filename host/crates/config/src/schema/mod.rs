@@ -4,6 +4,7 @@ mod access;
 mod cache;
 mod catalog;
 mod cluster;
+mod database;
 mod filter;
 mod intent;
 mod model;
@@ -26,6 +27,7 @@ pub use access::*;
 pub use cache::*;
 pub use catalog::*;
 pub use cluster::*;
+pub use database::*;
 pub use filter::*;
 pub use intent::*;
 pub use model::*;
@@ -97,6 +99,8 @@ pub struct Config {
     pub rate_limit: RateLimit,
     /// Shares state between gateways.
     pub cluster: Cluster,
+    /// Where the ledger, run-time keys and the request log are kept.
+    pub database: Database,
     /// Reuses replies to identical requests.
     pub cache: Cache,
     /// Affinity and stored history.
