@@ -26,6 +26,7 @@ impl Config {
             let in_query = query(Some(url)).filter(|(name, _)| *name == "password").map(|it| it.1);
             secrets.extend(in_query.chain(password(url)).chain([url]).flat_map(spellings));
         }
+        secrets.extend(redises().flat_map(|redis| redis.address()).flat_map(|it| it.passwords()));
         secrets.extend(self.upstreams().flat_map(Model::secrets));
         let services = self.plugins.values().flat_map(|plugin| plugin.services.values());
         secrets.extend(services.flat_map(|service| service.settings().secrets()));

@@ -18,7 +18,7 @@ pub use limits::{
 };
 pub use money::{BilledCall, Billing, Nanodollars, Savings, Usage, cost, from_usd, to_usd};
 pub use period::{ClockMonitor, earliest_today, today};
-pub use redis::Redis;
+pub use redis::{Redis, Script};
 pub use sqlite::Migrations;
 
 /// A SHA-256, under which something is stored.

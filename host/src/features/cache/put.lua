@@ -1,13 +1,13 @@
--- Stores a reply, then evicts the oldest until the cache is within its size. Redis's own
--- eviction would not do: the same server may hold sessions and budgets.
-local entry, expiries, sizes = KEYS[1], KEYS[2], KEYS[3]
-local reply, size, ttl_ms, capacity = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
+-- Adds a reply to the cache's index, and returns the oldest replies, which the gateway must delete
+-- to keep the cache within its size. They may be on other nodes. Redis's own eviction would not
+-- do: the same server may hold sessions and budgets.
+local expiries, sizes, evicted = KEYS[1], KEYS[2], {}
+local entry, size, ttl_ms, capacity = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
 
 local function remove(key)
   redis.call('HINCRBY', sizes, 'total', 0 - (redis.call('HGET', sizes, key) or 0))
   redis.call('HDEL', sizes, key)
   redis.call('ZREM', expiries, key)
-  redis.call('DEL', key)
 end
 
 local time = redis.call('TIME')
@@ -24,9 +24,9 @@ while tonumber(redis.call('HGET', sizes, 'total')) + size > capacity do
     break
   end
   remove(oldest)
+  table.insert(evicted, oldest)
 end
 
-redis.call('SET', entry, reply, 'PX', ttl_ms)
 redis.call('ZADD', expiries, now_ms + ttl_ms, entry)
 redis.call('HSET', sizes, entry, size)
 redis.call('HINCRBY', sizes, 'total', size)
@@ -35,3 +35,4 @@ for _, index in ipairs({ expiries, sizes }) do
     redis.call('PEXPIRE', index, ttl_ms)
   end
 end
+return evicted

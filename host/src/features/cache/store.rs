@@ -4,12 +4,13 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::join;
 use moka::policy::EvictionPolicy;
-use redis::Script;
+use redis::Cmd;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{self, CacheType};
-use crate::store::{Digest, Redis};
+use crate::store::{Digest, Redis, Script};
 
 /// The format's version is in the key, so gateways of different versions can share a Redis.
 const REDIS_PREFIX: &str = "agentrouter:cache:2:";
@@ -108,11 +109,17 @@ impl Cache {
             }
             Backend::Redis(redis) => {
                 let head = serde_json::json!([reply.origin, reply.stored_at]).to_string();
-                let mut put = PUT.key(redis_key(&key));
-                put.key(&["expiries", "sizes"].map(|name| [REDIS_PREFIX, name].concat()));
-                put.arg([head.as_bytes(), b"\n", &reply.body].concat()).arg(reply.weight());
-                put.arg(self.config.ttl_seconds * 1000).arg(self.config.max_size_mb << 20);
-                redis.eval::<()>(&put).await;
+                let (key, ttl_ms) = (redis_key(&key), self.config.ttl_seconds * 1000);
+                let set =
+                    Cmd::pset_ex(&key, [head.as_bytes(), b"\n", &reply.body].concat(), ttl_ms);
+                let index = ["expiries", "sizes"].map(|name| [REDIS_PREFIX, name].concat());
+                let put = PUT.call(index.into()).in_one_slot("cache").arg(&key).arg(reply.weight());
+                let put = put.arg(ttl_ms).arg(self.config.max_size_mb << 20);
+                let storing = join(redis.run::<()>(&set), redis.eval::<Vec<String>>(&put));
+                let (_, evicted) = Box::pin(storing).await;
+                if let Some(evicted) = evicted.filter(|evicted| !evicted.is_empty()) {
+                    Box::pin(redis.run::<()>(&Cmd::del(evicted))).await;
+                }
             }
         }
     }

@@ -5,9 +5,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use redis::Script;
 
-use crate::store::Redis;
+use crate::store::{Redis, Script};
 
 const MAX_KEY_BYTES: usize = 256;
 const MAX_VALUE_BYTES: usize = 4096;
@@ -55,7 +54,8 @@ impl Default for State {
 
 impl State {
     pub fn in_redis(redis: &Arc<Redis>, plugin: &str) -> Self {
-        // The length keeps a plugin's name from running into a key.
+        // The length keeps a plugin's name from running into a key, and the braces keep the keys
+        // in one slot of a Redis Cluster.
         let prefix = format!("agentrouter:plugin:{{{}:{plugin}}}", plugin.len());
         Self::Redis { redis: redis.clone(), prefix }
     }
@@ -109,13 +109,13 @@ impl State {
         let answer = match self {
             Self::Memory(entries) => entries.lock().write(key, change, lifetime),
             Self::Redis { redis, prefix } => {
-                let mut call = WRITE.key(format!("{prefix}:{key}"));
-                match change {
+                let call = WRITE.call(vec![format!("{prefix}:{key}"), prefix.clone()]);
+                let call = match change {
                     Change::Set(value) => call.arg("set").arg(value),
                     Change::Add(amount) => call.arg("add").arg(amount),
                     Change::Delete => call.arg("delete").arg(""),
                 };
-                call.key(prefix).arg(lifetime.as_millis() as u64).arg(MAX_ENTRIES);
+                let call = call.arg(lifetime.as_millis() as u64).arg(MAX_ENTRIES);
                 redis.eval(&call).await.ok_or_else(unreachable)?
             }
         };

@@ -4,7 +4,7 @@ use http::uri::Authority;
 
 use super::models::check_headers;
 use super::{check_credential, check_sha256};
-use crate::{CacheType, Config, Endpoint, KeyPath, Problem, Redis, key_path};
+use crate::{CacheType, Config, Endpoint, KeyPath, Problem, Redis, RedisTopology, key_path};
 
 pub(super) fn check(config: &Config, problems: &mut Vec<Problem>) {
     let key = key_path!["cache", "redis"];
@@ -49,20 +49,21 @@ fn check_redis(redis: &Redis, key: &KeyPath) -> Option<Problem> {
         let has_both = |addr: Authority| !addr.host().is_empty() && addr.port_u16().is_some();
         !addr.contains('@') && addr.parse().is_ok_and(has_both)
     };
-    let is_url = |url: &str| {
-        redis::parse_redis_url(url)
-            .is_some_and(|url| matches!(url.scheme(), "redis" | "rediss") && url.has_host())
-    };
     let (field, fault) = match (&redis.addr, &redis.url) {
         (Some(_), Some(_)) => ("url", "set `addr` or `url`, not both"),
         (None, None) => ("addr", "either `addr` or `url` is required"),
         (Some(addr), None) if !is_address(addr) => {
             ("addr", "expected `host:port`; a URL goes in `url`")
         }
-        (None, Some(url)) if !is_url(url.expose()) => {
-            ("url", "expected a URL that starts with `redis://` or `rediss://`")
-        }
-        _ => return None,
+        (addr, _) => match redis.address().map(|address| address.topology) {
+            Err(fault) => (if addr.is_some() { "addr" } else { "url" }, fault),
+            Ok(RedisTopology::Single | RedisTopology::Cluster)
+                if redis.sentinel_password.is_some() =>
+            {
+                ("sentinel_password", "needs a `url` that starts with `redis+sentinel://`")
+            }
+            Ok(_) => return None,
+        },
     };
     Some(Problem::error(key.join(field), fault))
 }

@@ -55,9 +55,11 @@ pub enum CacheScope {
 pub struct Redis {
     /// `host:port`.
     pub addr: Option<String>,
-    /// `redis://` or `rediss://`, in place of `addr`.
+    /// `redis://`, `redis+sentinel://` or `redis+cluster://`, in place of `addr`. `rediss` is TLS.
     pub url: Option<Secret>,
     pub password: Option<Secret>,
+    /// The password of the Sentinels, if it is not that of the data.
+    pub sentinel_password: Option<Secret>,
     pub db: Option<u32>,
     /// The most connections to open.
     #[schemars(range(min = 1, max = 1024))]
@@ -66,6 +68,13 @@ pub struct Redis {
 
 impl Default for Redis {
     fn default() -> Self {
-        Self { addr: None, url: None, password: None, db: None, pool_size: 10 }
+        Self {
+            addr: None,
+            url: None,
+            password: None,
+            sentinel_password: None,
+            db: None,
+            pool_size: 10,
+        }
     }
 }

@@ -1,12 +1,11 @@
 //! A cache of short texts that a request can do without, such as the name of a session's replica.
 //! An entry expires when it has not been read for the time to live.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
-use redis::Script;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -17,20 +16,8 @@ use crate::store::{Digest, Redis};
 const MAX_BYTES: u64 = 32 << 20;
 /// What keeping an entry costs beyond its text.
 const ENTRY_BYTES: usize = 300;
-/// A script holds up every other client of Redis, so many keys are read in parts.
+/// Other requests wait while Redis answers, so many keys are read in parts.
 const MAX_BATCH: usize = 500;
-
-static READ: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(
-        "
-    local found = {}
-    for position, key in ipairs(KEYS) do
-      found[position] = redis.call('GET', key)
-      redis.call('EXPIRE', key, ARGV[1])
-    end
-    return found",
-    )
-});
 
 pub struct SessionCache {
     /// In a cluster, this copy answers while Redis is down, and for entries that Redis has lost.
@@ -64,10 +51,11 @@ impl SessionCache {
         let mut found: Vec<_> = keys.iter().map(|key| self.local.get(key)).collect();
         let Some(redis) = &self.cluster else { return found };
         for (keys, found) in keys.chunks(MAX_BATCH).zip(found.chunks_mut(MAX_BATCH)) {
-            let names: Vec<String> = keys.iter().map(|key| redis_key("hint", key)).collect();
-            let mut script = READ.key(names);
-            script.arg(self.ttl_seconds);
-            let shared: Option<Vec<Option<String>>> = Box::pin(redis.eval(&script)).await;
+            let mut commands = redis::pipe();
+            for name in keys.iter().map(|key| redis_key("hint", key)) {
+                commands.get(&name).expire(&name, self.ttl_seconds as i64).ignore();
+            }
+            let shared: Option<Vec<Option<String>>> = Box::pin(redis.run_all(&commands)).await;
             for (hint, shared) in found.iter_mut().zip(shared.into_iter().flatten()) {
                 *hint = shared.map(Arc::from).or(hint.take());
             }

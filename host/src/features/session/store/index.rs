@@ -43,16 +43,17 @@ impl Index {
         Ok(found)
     }
 
-    /// Stores all of the entries in one step, each for its number of seconds.
+    /// Stores each of the entries for its number of seconds.
     pub async fn put(&self, entries: Vec<(Digest, String, u64)>) {
         let outcome = match &self.backend {
             Backend::Local(local) => local.put(entries.clone()).await,
+            Backend::Cluster(_) if entries.is_empty() => Ok(()),
             Backend::Cluster(redis) => {
                 let mut commands = redis::pipe();
                 for (key, value, seconds) in &entries {
                     commands.set_ex(redis_key(key), value, *seconds);
                 }
-                redis.transfer(commands.atomic()).await.context(NO_REDIS)
+                redis.transfer(&commands).await.context(NO_REDIS)
             }
         };
         if let Err(error) = outcome {

@@ -62,12 +62,14 @@ impl Logs {
         Ok(self.read(log).await?.first().and_then(|entry| serde_json::from_slice(entry).ok()))
     }
 
-    /// Makes all of the changes in one step.
-    pub async fn write(&self, writes: Vec<Write>) -> Result<()> {
+    /// Makes all of the changes in one step, or on a Redis Cluster in one step for each log.
+    pub async fn write(&self, mut writes: Vec<Write>) -> Result<()> {
         let redis = match &self.backend {
             Backend::Local(local) => return local.write(writes, self.ttl_seconds).await,
             Backend::Cluster(redis) => redis,
         };
+        // A note may point into a log, and must not be there before what it points to.
+        writes.sort_by_key(|write| write.is_note);
         let mut commands = redis::pipe();
         for Write { log, clear, forget, append, .. } in writes {
             let key = redis_key("log", &log);

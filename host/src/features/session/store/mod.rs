@@ -4,6 +4,7 @@ mod cache;
 mod index;
 mod local;
 mod logs;
+mod shared_shelves;
 mod shelves;
 mod write;
 

@@ -10,21 +10,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Context, Result};
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use bytes::Bytes;
-use redis::Pipeline;
 
 use super::logs::{Logs, NO_REDIS};
+use super::shared_shelves::{self as shared, Place};
 use super::write::Write;
 use crate::access::{Caller, Fingerprint};
 use crate::core::ids::unix_seconds;
 use crate::features::conversation::FairCache;
 use crate::store::{Digest, Redis};
 
-const SCRIPT: &str = include_str!("shelves.lua");
 const SHELF_BYTES: usize = 32 << 20;
 /// A larger value would push out everything else that its caller has.
 pub const MAX_VALUE_BYTES: usize = SHELF_BYTES / 2;
-/// A script holds up every other client of Redis, so many entries are named in parts.
-const MAX_BATCH: usize = 200;
 
 /// Each kind has a shelf of its own, so that bulky values do not push out those that matter more.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -76,6 +73,11 @@ impl Address {
         Fingerprint::new("name on a shelf").and(self.secret).finish()
     }
 
+    fn place(&self) -> Place {
+        let entry = format!("{}:{}", self.owner, hex::encode(&self.name()[..16]));
+        Place { shelf: format!("{:?}", self.shelf).to_lowercase(), entry }
+    }
+
     fn key(&self) -> RandomizedNonceKey {
         RandomizedNonceKey::new(&AES_256_GCM, &self.secret).expect("a digest has a key's length")
     }
@@ -111,11 +113,8 @@ impl Shelves {
     pub async fn put(&self, logs: &Logs, mut values: Vec<(Address, Vec<u8>)>, seconds: u64) {
         values.retain(|(_, value)| value.len() <= MAX_VALUE_BYTES);
         if let Some(redis) = self.cluster.as_ref().filter(|_| !values.is_empty()) {
-            let mut commands = redis::pipe();
-            for (address, value) in &values {
-                self.add(&mut commands, "put", &[*address], seconds).arg(address.seal(value));
-            }
-            if Box::pin(redis.transfer::<()>(&commands)).await.is_some() {
+            let sealed = values.iter().map(|(it, value)| (it.place(), it.seal(value))).collect();
+            if Box::pin(shared::put(redis, sealed, seconds, SHELF_BYTES)).await.is_some() {
                 return;
             }
         }
@@ -132,17 +131,16 @@ impl Shelves {
     /// Returns one result for each address. They must be on one shelf, and of one caller.
     pub async fn get(&self, addresses: &[Address]) -> Result<Vec<Option<Bytes>>> {
         let mut found: Vec<_> = addresses.iter().map(|address| self.read(*address)).collect();
-        let Some(redis) = &self.cluster else { return Ok(found) };
-        for (addresses, found) in addresses.chunks(MAX_BATCH).zip(found.chunks_mut(MAX_BATCH)) {
-            let action = if addresses[0].shelf == Shelf::Items { "renew" } else { "get" };
-            let mut commands = redis::pipe();
-            self.add(&mut commands, action, addresses, self.ttl_seconds);
-            let shared: Option<(Vec<Option<Vec<u8>>>,)> = redis.transfer(&commands).await;
-            let is_complete = found.iter().all(Option::is_some);
-            let (shared,) = shared.or(is_complete.then(Default::default)).context(NO_REDIS)?;
-            for ((address, found), sealed) in addresses.iter().zip(found).zip(shared) {
-                *found = found.take().or_else(|| address.open(sealed?));
-            }
+        let (Some(redis), Some(first)) = (&self.cluster, addresses.first()) else {
+            return Ok(found);
+        };
+        let places: Vec<_> = addresses.iter().map(Address::place).collect();
+        let renewal = (first.shelf == Shelf::Items).then_some(self.ttl_seconds);
+        let shared = Box::pin(shared::get(redis, &places, renewal)).await;
+        let is_complete = found.iter().all(Option::is_some);
+        let shared = shared.or(is_complete.then(Vec::new)).context(NO_REDIS)?;
+        for ((address, found), sealed) in addresses.iter().zip(&mut found).zip(shared) {
+            *found = found.take().or_else(|| address.open(sealed?));
         }
         Ok(found)
     }
@@ -156,12 +154,8 @@ impl Shelves {
             self.local[*shelf as usize].write(*owner, |table| table.remove(shortened(secret)));
         }
         let Some(redis) = &self.cluster else { return Ok(()) };
-        let mut commands = redis::pipe();
-        let shelves = addresses.chunk_by(|one, other| one.shelf == other.shelf);
-        for addresses in shelves.flat_map(|shelf| shelf.chunks(MAX_BATCH)) {
-            self.add(&mut commands, "remove", addresses, 0);
-        }
-        redis.transfer(&commands).await.context(NO_REDIS)
+        let places: Vec<_> = addresses.iter().map(Address::place).collect();
+        Box::pin(shared::remove(redis, &places)).await.context(NO_REDIS)
     }
 
     /// Saves the results that are in memory, and from now on each new one, for the next gateway.
@@ -197,21 +191,6 @@ impl Shelves {
             self.insert(Entry { expires: now + self.ttl_seconds, ..entry.clone() });
         }
         Some(entry.value)
-    }
-
-    /// Adds a call of the script. The addresses must be on one shelf, and of one caller.
-    fn add<'a>(
-        &self,
-        commands: &'a mut Pipeline,
-        action: &str,
-        addresses: &[Address],
-        seconds: u64,
-    ) -> &'a mut Pipeline {
-        let Address { shelf, owner, .. } = addresses[0];
-        let names: Vec<_> = addresses.iter().map(|it| hex::encode(&it.name()[..16])).collect();
-        let key = format!("agentrouter:kept:1:{shelf:?}").to_lowercase();
-        let call = commands.cmd("EVAL").arg(SCRIPT).arg(1).arg(key).arg(action).arg(owner);
-        call.arg(seconds).arg(self.ttl_seconds).arg(SHELF_BYTES).arg(names)
     }
 }
 

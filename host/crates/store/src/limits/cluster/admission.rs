@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{ADMIT, Cluster, Lease, NamedDebit, counter_name};
+use super::{ADMIT, Cluster, Lease, NamedDebit, counter_name, key};
 use crate::limits::Backend;
 use crate::limits::bucket::Debit;
 use crate::limits::claim::{BUCKETS, Claim, Holder, Limit, LimitState, Standing};
@@ -28,6 +28,15 @@ struct Budget {
     most: Nanodollars,
     /// What this gateway knows to be spent, which Redis may have lost or not heard yet.
     known: Nanodollars,
+}
+
+impl Part {
+    fn keys(&self) -> impl Iterator<Item = String> {
+        let buckets = self.debits.iter().map(|debit| key("bucket", &debit.bucket));
+        let counters = self.budget.iter().flat_map(|budget| &budget.counters);
+        let counters = counters.map(|counter| key("spent", counter));
+        buckets.chain(counters).chain(self.lease.iter().flat_map(Lease::keys))
+    }
 }
 
 impl Cluster {
@@ -66,7 +75,8 @@ impl Cluster {
 impl Backend for Cluster {
     async fn reserve(&self, claim: &Claim) -> Option<Standing> {
         let job = Job { parts: claim.parts().map(|part| self.describe(part)).collect() };
-        let answers: Vec<(Vec<f64>, u32, Nanodollars, f64)> = self.eval(&ADMIT, &job).await?;
+        let keys = job.parts.iter().flat_map(Part::keys).collect();
+        let answers: Vec<(Vec<f64>, u32, Nanodollars, f64)> = self.eval(&ADMIT, keys, &job).await?;
         let mut standing = Standing::default();
         for ((claim, state), answer) in claim.parts().zip(&mut standing).zip(answers) {
             let (used, in_flight, reserved, spent) = answer;

@@ -7,9 +7,12 @@ local now = clock[1] * 1000 + clock[2] / 1000
 -- Gateways renew their leases every second, so only a dead one's run out.
 local LEASE = 5000
 
--- The format's version is in every name.
+-- A script may touch only the keys that it was given. On a Redis Cluster they have a hash tag.
+local declared, start = {}, #(string.match(KEYS[1], '^agentrouter:{%a+}:') or 'agentrouter:')
+for _, key in ipairs(KEYS) do declared[string.sub(key, start + 1)] = key end
+
 local function name(kind, owner)
-  return 'agentrouter:' .. kind .. ':1:' .. owner
+  return declared[kind .. ':1:' .. owner] or error('a key of the kind ' .. kind .. ' is not declared')
 end
 
 -- Lua's own conversion keeps only 14 digits.

@@ -7,13 +7,13 @@ mod admission;
 mod outbox;
 mod slots;
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use agentrouter_config::Period;
 use parking_lot::Mutex;
-use redis::{FromRedisValue, Script};
+use redis::FromRedisValue;
 use serde::Serialize;
 use tokio::sync::Notify;
 
@@ -23,7 +23,7 @@ use self::outbox::Outbox;
 use super::bucket::Debit;
 use super::spending::Payer;
 use crate::money::Nanodollars;
-use crate::redis::Redis;
+use crate::redis::{Redis, Script};
 
 /// This is long enough for another gateway to report a request that has just ended.
 const CATCH_UP_TIME: Duration = Duration::from_millis(5);
@@ -47,6 +47,8 @@ pub struct Cluster {
     /// Updates go one at a time, so that a renewal cannot bring back a lease that was released.
     /// The value is true while Redis has had all of this gateway's spending.
     is_current: tokio::sync::Mutex<bool>,
+    /// How many updates have been sent.
+    updates: AtomicU64,
     has_synced: AtomicBool,
 }
 
@@ -72,6 +74,7 @@ impl Cluster {
             outbox: Mutex::default(),
             outbox_changed: Notify::new(),
             is_current: tokio::sync::Mutex::new(false),
+            updates: AtomicU64::new(0),
             has_synced: AtomicBool::new(false),
         })
     }
@@ -92,9 +95,30 @@ impl Cluster {
         Lease { pool, id: format!("{}:{id:x}:{cost}", self.run) }
     }
 
-    async fn eval<T: FromRedisValue>(&self, script: &Script, job: &impl Serialize) -> Option<T> {
-        self.redis.eval(&script.arg(serde_json::to_string(job).ok()?)).await
+    /// `keys` are all that the job touches. A claim may join any limits and is taken whole, so on
+    /// a Redis Cluster they all share one slot.
+    async fn eval<T: FromRedisValue>(
+        &self,
+        script: &Script,
+        mut keys: Vec<String>,
+        job: &impl Serialize,
+    ) -> Option<T> {
+        keys.sort_unstable();
+        keys.dedup();
+        let call = script.call(keys).in_one_slot("limits").arg(serde_json::to_string(job).ok()?);
+        self.redis.eval(&call).await
     }
+}
+
+impl Lease {
+    fn keys(&self) -> [String; 2] {
+        ["leases", "held"].map(|kind| key(kind, &self.pool))
+    }
+}
+
+/// The key that a script finds as `name(kind, owner)`. The format's version is in every name.
+fn key(kind: &str, owner: &str) -> String {
+    ["agentrouter:", kind, ":1:", owner].concat()
 }
 
 /// Where a payer's spending in one period is kept.

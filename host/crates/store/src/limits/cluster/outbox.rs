@@ -10,7 +10,7 @@ use std::time::Duration;
 use agentrouter_config::Period;
 use serde::Serialize;
 
-use super::{Cluster, Lease, NamedDebit, UPDATE, counter_name};
+use super::{Cluster, Lease, NamedDebit, UPDATE, counter_name, key};
 use crate::limits::Limits;
 use crate::limits::account::Account;
 use crate::limits::spending::{SpendCounter, Spending};
@@ -35,6 +35,8 @@ pub struct Outbox {
 #[derive(Serialize, Default)]
 struct Job<'a> {
     run: &'a str,
+    /// Updates are numbered, so that a replica which missed some shows it once it is promoted.
+    number: u64,
     spending: &'a [Report],
     corrections: &'a [NamedDebit],
     renewed: &'a [Lease],
@@ -52,6 +54,18 @@ struct Report {
 
 /// The position in [`Job::compared`] of each counter that differs, with its sources in Redis.
 type Differences = HashMap<usize, HashMap<String, f64>>;
+
+impl Job<'_> {
+    fn keys(&self) -> Vec<String> {
+        let reported = self.spending.iter().map(|report| &report.counter);
+        let counters = reported.chain(self.compared.iter().map(|(counter, _)| counter));
+        let mut keys = vec![key("run", self.run)];
+        keys.extend(counters.map(|counter| key("spent", counter)));
+        keys.extend(self.corrections.iter().map(|debit| key("bucket", &debit.bucket)));
+        keys.extend(self.renewed.iter().chain(self.released).flat_map(Lease::keys));
+        keys
+    }
+}
 
 impl Cluster {
     pub(super) fn keep(&self, lease: Lease) {
@@ -193,11 +207,13 @@ impl Cluster {
     /// Sends one update, or returns `None` if Redis fails. `is_current` is cleared if Redis may
     /// have missed or lost anything.
     async fn send(&self, is_current: &mut bool, job: Job<'_>) -> Option<Differences> {
+        let number = self.updates.fetch_add(1, Ordering::Relaxed);
+        let job = Job { run: &self.run, number, ..job };
         let answer: Option<(bool, Differences)> = match self.redis.is_down() {
             true => None,
-            false => self.eval(&UPDATE, &Job { run: &self.run, ..job }).await,
+            false => self.eval(&UPDATE, job.keys(), &job).await,
         };
-        *is_current &= answer.as_ref().is_some_and(|(knew_this_run, _)| *knew_this_run);
+        *is_current &= answer.as_ref().is_some_and(|(had_the_last, _)| *had_the_last);
         answer.map(|(_, differences)| differences)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Cluster, Lease, SLOT};
+use super::{Cluster, Lease, SLOT, key};
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -47,7 +47,8 @@ impl Cluster {
         // Redis answers.
         let mut slot = SharedSlot { cluster: self.clone(), lease: Some(lease.clone()) };
         let job = Job { run: &self.run, lease: &lease, capacity, ask };
-        let has_room = self.eval(&SLOT, &job).await.unwrap_or(true);
+        let keys = lease.keys().into_iter().chain([key("queue", &lease.pool)]).collect();
+        let has_room = self.eval(&SLOT, keys, &job).await.unwrap_or(true);
         match (has_room, ask) {
             (true, Ask::Take | Ask::Queue) => self.keep(lease),
             _ => slot.lease = None,

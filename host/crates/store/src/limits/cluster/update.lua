@@ -1,5 +1,6 @@
--- Applies a gateway's outbox. Returns whether Redis knew the gateway, which it does not after
--- losing its data, and the sources of each compared counter whose sum differs from the gateway's.
+-- Applies a gateway's outbox. Returns whether Redis had the gateway's last update, which a restart
+-- or a failover can lose, and the sources of each compared counter whose sum differs from the
+-- gateway's.
 
 local LONGEST_PERIOD = 32 * 24 * 3600 * 1000
 
@@ -25,6 +26,6 @@ for index, compared in ipairs(job.compared) do
   end
 end
 
-local was_known = redis.call('EXISTS', name('run', job.run))
-redis.call('SET', name('run', job.run), 1, 'PX', LEASE)
-return { was_known, differences }
+local had_the_last = redis.call('GET', name('run', job.run)) == text(job.number - 1)
+redis.call('SET', name('run', job.run), text(job.number), 'PX', LEASE)
+return { had_the_last and 1 or 0, differences }

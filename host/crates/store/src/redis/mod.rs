@@ -1,71 +1,63 @@
 //! A Redis that may be slow or gone without slowing requests down.
 
+mod connection;
+mod script;
+mod sentinel;
+mod shards;
+
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use redis::aio::MultiplexedConnection;
-use redis::io::tcp::TcpSettings;
-use redis::io::tcp::socket2::TcpKeepalive;
-use redis::{
-    AsyncConnectionConfig, Client, Cmd, FromRedisValue, IntoConnectionInfo, Pipeline, RedisResult,
-    ScriptInvocation,
-};
+use agentrouter_config as config;
+use redis::aio::ConnectionLike;
+use redis::{Cmd, ErrorKind, FromRedisValue, Pipeline, RedisError, RedisResult};
 use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
-use agentrouter_config::{self as config, Secret};
+pub use script::Script;
+
+use self::connection::{Connection, Connector};
+use self::script::Call;
 
 /// Timeouts are counted in ticks. However long the thread did not run, that costs only one tick,
 /// and so is not taken for an outage of Redis.
 const TICK: Duration = Duration::from_millis(100);
 const ANSWER_TICKS: u32 = 5;
+/// No request waits for a check, so it has time to find its way past a node that is silent.
+const CHECK_TICKS: u32 = 25;
 const TRANSFER_TICKS: u32 = 300;
-/// TCP keep-alives go out before NATs and load balancers silently forget an idle connection.
-const KEEP_ALIVE: Duration = Duration::from_secs(60);
 const RECOVERY_INTERVAL: Duration = Duration::from_millis(250);
+/// This many keys reach every primary of a Redis Cluster, unless it has dozens.
+const CLUSTER_PROBES: usize = 64;
+
+/// A connection, once it is needed, with the count of failovers when it was opened.
+type Place = Mutex<Option<(u64, Connection)>>;
 
 pub struct Redis {
-    client: Client,
-    /// Each connection is opened when first needed, and carries many commands at once.
-    connections: Vec<Mutex<Option<MultiplexedConnection>>>,
+    connector: Connector,
+    connections: Vec<Place>,
     /// Large transfers have connections of their own, as they would hold up the commands behind
     /// them.
-    for_transfers: Vec<Mutex<Option<MultiplexedConnection>>>,
+    for_transfers: Vec<Place>,
     down: AtomicBool,
 }
 
 #[derive(Clone, Copy)]
 enum Query<'a> {
     Command(&'a Cmd),
-    Script(&'a ScriptInvocation<'a>),
+    Script(&'a Call<'a>),
+    Pipeline(&'a Pipeline),
     Transfer(&'a Pipeline),
 }
 
 impl Redis {
     pub fn new(config: &config::Redis) -> RedisResult<Arc<Self>> {
-        let address = || format!("redis://{}", config.addr.as_deref().unwrap_or("127.0.0.1:6379"));
-        let info = config
-            .url
-            .as_ref()
-            .map_or_else(address, |url| url.expose().to_owned())
-            .into_connection_info()?;
-        let mut settings = info.redis_settings().clone();
-        let password = config.password.as_ref().map(Secret::expose);
-        if let Some(password) = password.filter(|password| !password.is_empty()) {
-            settings = settings.set_password(password);
-        }
-        if let Some(db) = config.db {
-            settings = settings.set_db(db.into());
-        }
-        // By default a command would wait until the one before it is acknowledged.
-        let tcp = TcpSettings::default().set_nodelay(true);
-        let tcp = tcp.set_keepalive(TcpKeepalive::new().with_time(KEEP_ALIVE));
-        let client = Client::open(info.set_redis_settings(settings).set_tcp_settings(tcp))?;
+        let address = config.address().map_err(|fault| (ErrorKind::InvalidClientConfig, fault))?;
         let pool = || (0..config.pool_size).map(|_| Mutex::default()).collect();
-        let down = AtomicBool::new(false);
-        Ok(Arc::new(Self { client, connections: pool(), for_transfers: pool(), down }))
+        let (connector, down) = (Connector::new(address), AtomicBool::new(false));
+        Ok(Arc::new(Self { connector, connections: pool(), for_transfers: pool(), down }))
     }
 
     /// Runs a command, or returns `None` if Redis fails. After a failure Redis is not asked until
@@ -75,15 +67,18 @@ impl Redis {
     }
 
     /// As [`run`](Self::run), for a Lua script, which is sent only if Redis does not have it.
-    pub async fn eval<T: FromRedisValue>(
-        self: &Arc<Self>,
-        script: &ScriptInvocation<'_>,
-    ) -> Option<T> {
-        self.unless_down(Query::Script(script)).await
+    pub async fn eval<T: FromRedisValue>(self: &Arc<Self>, call: &Call<'_>) -> Option<T> {
+        self.unless_down(Query::Script(call)).await
     }
 
-    /// As [`run`](Self::run), for commands that may carry megabytes. They may take their time for
-    /// as long as Redis answers a ping.
+    /// As [`run`](Self::run), for commands whose first argument is their one key. On a Redis
+    /// Cluster, a transaction is atomic only within each slot, and takes the slots in order.
+    pub async fn run_all<T: FromRedisValue>(self: &Arc<Self>, commands: &Pipeline) -> Option<T> {
+        self.unless_down(Query::Pipeline(commands)).await
+    }
+
+    /// As [`run_all`](Self::run_all), for commands that may carry megabytes. They may take their
+    /// time for as long as Redis answers a ping.
     pub async fn transfer<T: FromRedisValue>(self: &Arc<Self>, commands: &Pipeline) -> Option<T> {
         let silence = async {
             loop {
@@ -103,20 +98,21 @@ impl Redis {
     }
 
     pub async fn ping(&self) -> RedisResult<()> {
-        self.ask(Query::Command(&redis::cmd("PING"))).await
+        self.ask(Query::Command(&redis::cmd("PING")), CHECK_TICKS).await
     }
 
     /// Fails for a user who may connect but may not run scripts.
     pub async fn try_script(&self) -> RedisResult<()> {
-        let script = redis::Script::new("redis.call('TIME')");
-        self.ask(Query::Script(&script.prepare_invoke())).await
+        let script = Script::new("redis.call('TIME')");
+        self.ask(Query::Script(&script.call(Vec::new())), CHECK_TICKS).await
     }
 
     async fn unless_down<T: FromRedisValue>(self: &Arc<Self>, query: Query<'_>) -> Option<T> {
         if self.is_down() {
             return None;
         }
-        let outcome = self.ask(query).await;
+        let ticks = if matches!(query, Query::Transfer(_)) { TRANSFER_TICKS } else { ANSWER_TICKS };
+        let outcome = self.ask(query, ticks).await;
         if let Err(error) = &outcome
             && !self.down.swap(true, Ordering::Relaxed)
         {
@@ -126,15 +122,20 @@ impl Redis {
         outcome.ok()
     }
 
-    async fn ask<T: FromRedisValue>(&self, query: Query<'_>) -> RedisResult<T> {
-        let (pool, ticks) = match query {
-            Query::Transfer(_) => (&self.for_transfers, TRANSFER_TICKS),
-            _ => (&self.connections, ANSWER_TICKS),
+    async fn ask<T: FromRedisValue>(&self, query: Query<'_>, ticks: u32) -> RedisResult<T> {
+        let is_transfer = matches!(query, Query::Transfer(_));
+        let pool = if is_transfer { &self.for_transfers } else { &self.connections };
+        // A thread keeps to one connection, so that a reply need not wake another thread. A Redis
+        // Cluster's connection takes long to open while a node is silent, so all share the one
+        // that recovery has opened.
+        let position = if self.connector.is_sharded() { 0 } else { crate::thread_index() };
+        let place = &pool[position % pool.len()];
+        let current = |kept: &Option<(u64, Connection)>| {
+            let kept = kept.as_ref().filter(|kept| kept.0 == self.connector.failovers());
+            kept.map(|(_, connection)| connection.clone())
         };
-        // A thread keeps to one connection, so that a reply need not wake another thread.
-        let place = &pool[crate::thread_index() % pool.len()];
         let mut asking = pin!(async {
-            let kept = place.lock().await.clone();
+            let kept = current(&*place.lock().await);
             if let Some(connection) = kept {
                 match query.send(connection).await {
                     // Servers close idle connections, which is no outage.
@@ -143,9 +144,12 @@ impl Redis {
                 }
             }
             let mut kept = place.lock().await;
-            let connection = match &*kept {
-                Some(connection) => connection.clone(),
-                None => kept.insert(self.connect().await?).clone(),
+            let connection = match current(&kept) {
+                Some(connection) => connection,
+                None => {
+                    let failovers = self.connector.failovers();
+                    kept.insert((failovers, Box::pin(self.connector.connect()).await?)).1.clone()
+                }
             };
             drop(kept);
             query.send(connection).await
@@ -155,36 +159,51 @@ impl Redis {
                 return outcome;
             }
         }
-        Err(std::io::Error::from(std::io::ErrorKind::TimedOut).into())
+        Err(timed_out())
     }
 
-    async fn connect(&self) -> RedisResult<MultiplexedConnection> {
-        let config =
-            AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-        Box::pin(self.client.get_multiplexed_async_connection_with_config(&config)).await
+    /// A Redis that is full or read-only still answers a ping.
+    async fn try_write(&self) -> RedisResult<()> {
+        let mut probes = redis::pipe();
+        for number in 0..if self.connector.is_sharded() { CLUSTER_PROBES } else { 1 } {
+            probes.set_ex(format!("agentrouter:probe:{number}"), 1, 1);
+        }
+        self.ask(Query::Pipeline(&probes), CHECK_TICKS).await
     }
 }
 
 impl Query<'_> {
-    async fn send<T: FromRedisValue>(self, mut to: MultiplexedConnection) -> RedisResult<T> {
+    async fn send<T: FromRedisValue>(self, to: Connection) -> RedisResult<T> {
+        match to {
+            Connection::Single(server) => self.send_on(server, false).await,
+            Connection::Sharded(shards) => Box::pin(self.send_on(shards, true)).await,
+        }
+    }
+
+    async fn send_on<T: FromRedisValue>(
+        self,
+        mut to: impl ConnectionLike,
+        is_sharded: bool,
+    ) -> RedisResult<T> {
         match self {
             Self::Command(command) => command.query_async(&mut to).await,
-            Self::Script(script) => script.invoke_async(&mut to).await,
-            Self::Transfer(commands) => commands.query_async(&mut to).await,
+            Self::Script(call) => call.send(&mut to, is_sharded).await,
+            Self::Pipeline(all) | Self::Transfer(all) => all.query_async(&mut to).await,
         }
     }
 }
 
+fn timed_out() -> RedisError {
+    std::io::Error::from(std::io::ErrorKind::TimedOut).into()
+}
+
 async fn recover(redis: Weak<Redis>) {
-    // A Redis that is full or read-only still answers a ping.
-    let mut probe = redis::cmd("SET");
-    probe.arg(&["agentrouter:probe", "1", "EX", "1"]);
     while let Some(redis) = redis.upgrade() {
         sleep(RECOVERY_INTERVAL).await;
         for connection in redis.connections.iter().chain(&redis.for_transfers) {
             connection.lock().await.take();
         }
-        if redis.ask::<()>(Query::Command(&probe)).await.is_ok() {
+        if redis.try_write().await.is_ok() {
             redis.down.store(false, Ordering::Relaxed);
             return tracing::warn!("Redis is answering again");
         }
