@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use http::{HeaderMap, header};
 use sha2::{Digest, Sha256};
 
+use super::identities::Identities;
 use super::key::{Key, Maker, Origin};
 use super::terms::{SharedGrants, Team};
 use crate::config::{self, Config};
@@ -33,7 +34,7 @@ pub fn hash_token(token: &[u8]) -> TokenHash {
     Sha256::digest(token).into()
 }
 
-fn configured_hash(key: &config::Key) -> Option<TokenHash> {
+pub(super) fn configured_hash(key: &config::Key) -> Option<TokenHash> {
     match &key.key {
         Some(plain) => Some(hash_token(plain.expose().trim().as_bytes())),
         None => hex::FromHex::from_hex(key.key_sha256.as_ref()?).ok(),
@@ -52,14 +53,15 @@ pub fn presented_tokens(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
 }
 
 impl Keys {
-    pub fn new(config: &Config, limits: &Arc<Limits>) -> Self {
+    pub fn new(config: &Config, limits: &Arc<Limits>, identities: &mut Identities) -> Self {
+        let identities = identities.assign(&config.keys);
         let (maker, mut shared) = (Maker::new(config, limits), SharedGrants::default());
         let teams = config.teams.iter().map(|team| maker.team(team, &mut shared));
         let teams: HashMap<_, _> = teams.map(|team| (team.name.clone(), team)).collect();
         let hashed = config.keys.iter().filter_map(|key| {
             let hash = configured_hash(key)?;
             let origin = Origin {
-                identity: key.name.as_str().into(),
+                identity: identities.get(&key.name)?.as_str().into(),
                 account: limits.account(&key.name, &hash),
                 team: key.team.as_deref().and_then(|name| teams.get(name)).cloned(),
                 owner: None,

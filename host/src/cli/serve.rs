@@ -49,6 +49,7 @@ pub async fn serve(source: &Source, origin: Origin) -> Result<()> {
     let server = Server::bind(&generation.config.server, predecessor).await?;
     let admin_listener = admin::bind(&generation.config.admin).await?;
     services.sync_with_cluster().await;
+    generation.key_identities.save().await;
     let gateway = Gateway::start(services, generation);
 
     let reloader = matches!(origin, Origin::File)

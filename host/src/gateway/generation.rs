@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::hash_key;
+use super::key_identities::KeyIdentities;
 use super::services::Services;
 use crate::access::Keys;
 use crate::config::{Config, Problem};
@@ -18,6 +19,7 @@ use crate::upstream::{LocalServers, Resources, Targets};
 pub struct Generation {
     pub snapshot: Arc<Snapshot>,
     pub features: Arc<Features>,
+    pub key_identities: KeyIdentities,
 }
 
 /// What a generation takes from files and from the network.
@@ -26,6 +28,7 @@ struct Parts {
     plugin_set: PluginSet,
     servers: LocalServers,
     keys: Keys,
+    key_identities: KeyIdentities,
 }
 
 impl Deref for Generation {
@@ -52,9 +55,11 @@ impl Generation {
         if !services.is_offline {
             servers.refresh(Duration::ZERO).await;
         }
-        let mut keys = Keys::new(&config, &services.limits);
+        let earlier = previous.map(|previous| &previous.key_identities);
+        let mut key_identities = KeyIdentities::load(&config, services, earlier).await;
+        let mut keys = Keys::new(&config, &services.limits, &mut key_identities.identities);
         previous.inspect(|previous| keys.follow(&previous.keys));
-        let parts = Parts { config, plugin_set, servers, keys };
+        let parts = Parts { config, plugin_set, servers, keys, key_identities };
         let generation = Self::assemble(parts, services, previous, problems).await;
         generation.filter(|_| !problems.iter().any(Problem::is_error))
     }
@@ -66,12 +71,13 @@ impl Generation {
             plugin_set: self.plugin_set.clone(),
             servers: self.routing.targets.servers().clone(),
             keys: self.keys.clone(),
+            key_identities: self.key_identities.clone(),
         };
         Self::assemble(parts, services, Some(self), &mut Vec::new()).await
     }
 
     async fn assemble(
-        Parts { config, plugin_set, servers, keys }: Parts,
+        Parts { config, plugin_set, servers, keys, key_identities }: Parts,
         services: &Services,
         previous: Option<&Self>,
         problems: &mut Vec<Problem>,
@@ -113,6 +119,6 @@ impl Generation {
             signatures: services.signatures.clone(),
             telemetry: services.telemetry.clone(),
         };
-        Some(Self { snapshot: Arc::new(snapshot), features })
+        Some(Self { snapshot: Arc::new(snapshot), features, key_identities })
     }
 }

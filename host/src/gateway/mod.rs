@@ -7,6 +7,7 @@ mod diagnosis;
 mod discovery;
 mod generation;
 mod hash_key;
+mod key_identities;
 mod reload;
 mod secret_file;
 mod services;

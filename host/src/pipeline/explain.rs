@@ -84,7 +84,7 @@ pub struct Refusal {
 }
 
 pub async fn explain(gateway: Arc<Gateway>, request: LocalRequest) -> Explanation {
-    let Generation { snapshot, features } = &*gateway.generation();
+    let Generation { snapshot, features, .. } = &*gateway.generation();
     let exchange = Exchange::dry_run(snapshot.clone(), &request.head);
     let mut explained = Explanation::default();
     if let Err(error) = dry_run(&gateway, features, &exchange, request, &mut explained).await {

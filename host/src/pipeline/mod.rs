@@ -42,7 +42,7 @@ pub async fn handle(
     request: http::Request<Incoming>,
 ) -> Response {
     let (head, body) = request.into_parts();
-    let Generation { snapshot, features } = &*gateway.generation();
+    let Generation { snapshot, features, .. } = &*gateway.generation();
     let exchange = Exchange::begin(snapshot.clone(), &head);
     let serving = pin!(serve(&gateway, features, &exchange, peer, head, Unread::new(body)));
     let outcome = respond::until_shutdown(serving).await;
@@ -51,7 +51,7 @@ pub async fn handle(
 
 /// Answers a request of the operator's, as it would a client's.
 pub async fn send(gateway: Arc<Gateway>, LocalRequest { head, body }: LocalRequest) -> Response {
-    let Generation { snapshot, features } = &*gateway.generation();
+    let Generation { snapshot, features, .. } = &*gateway.generation();
     let exchange = Exchange::begin(snapshot.clone(), &head);
     let outcome = serve(&gateway, features, &exchange, LOCAL, head, Unread::given(body)).await;
     respond::finish(&exchange, outcome)

@@ -8,6 +8,7 @@ mod fitting;
 mod history;
 mod ownership;
 mod references;
+mod renaming;
 mod responses;
 mod retrieval;
 mod rotation;

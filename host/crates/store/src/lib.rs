@@ -14,7 +14,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 pub use database::Database;
 pub use ledger::{Entry, Ledger, Line, OpenCall, UsageBy, UsageRow};
 pub use limits::{
-    Account, Ask, Claim, Cluster, Debit, Holder, Limit, Limits, Refusal, Reservation, SharedSlot,
+    Account, Ask, Claim, Cluster, Debit, Holder, KeyId, Limit, Limits, Refusal, Reservation,
+    SharedSlot,
 };
 pub use money::{BilledCall, Billing, Nanodollars, Savings, Usage, cost, from_usd, to_usd};
 pub use period::{ClockMonitor, earliest_today, today};

@@ -164,8 +164,10 @@ impl Reloader {
         if let Some(logger) = self.logger.upgrade() {
             logger.set_level(generation.config.log.level);
         }
-        self.gateway.activate(Arc::new(generation));
+        let generation = Arc::new(generation);
+        self.gateway.activate(generation.clone());
         self.hide_generated_token();
+        generation.key_identities.save().await;
         Ok(notices)
     }
 
