@@ -9,10 +9,9 @@ use agentrouter_config::{RedisAddress, RedisTopology};
 use redis::aio::MultiplexedConnection;
 use redis::io::tcp::TcpSettings;
 use redis::io::tcp::socket2::TcpKeepalive;
-use redis::{
-    AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, ErrorKind, RedisResult, Value,
-};
+use redis::{ErrorKind, RedisResult, Value};
 
+use super::node::open;
 use super::sentinel::Sentinels;
 use super::shards::{Seeds, Shards};
 
@@ -82,23 +81,6 @@ impl Connector {
         }
         seeds.connect().await.map(Connection::Sharded)
     }
-}
-
-/// The caller sets the time limits.
-pub async fn open(node: ConnectionInfo) -> RedisResult<MultiplexedConnection> {
-    let config =
-        AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-    Client::open(node)?.get_multiplexed_async_connection_with_config(&config).await
-}
-
-/// Another node that is reached as `node` is: with the same credentials, and with or without TLS.
-pub fn sibling(node: &ConnectionInfo, host: String, port: u16) -> ConnectionInfo {
-    node.clone().set_addr(match node.addr().clone() {
-        ConnectionAddr::TcpTls { insecure, tls_params, .. } => {
-            ConnectionAddr::TcpTls { host, port, insecure, tls_params }
-        }
-        _ => ConnectionAddr::Tcp(host, port),
-    })
 }
 
 /// What kind of server this is. Old servers and proxies do not say.

@@ -1,6 +1,7 @@
 //! A Redis that may be slow or gone without slowing requests down.
 
 mod connection;
+mod node;
 mod script;
 mod sentinel;
 mod shards;
@@ -12,13 +13,14 @@ use std::time::Duration;
 
 use agentrouter_config as config;
 use redis::aio::ConnectionLike;
-use redis::{Cmd, ErrorKind, FromRedisValue, Pipeline, RedisError, RedisResult};
+use redis::{Cmd, ErrorKind, FromRedisValue, Pipeline, RedisResult};
 use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
 pub use script::Script;
 
 use self::connection::{Connection, Connector};
+use self::node::timed_out;
 use self::script::Call;
 
 /// Timeouts are counted in ticks. However long the thread did not run, that costs only one tick,
@@ -191,10 +193,6 @@ impl Query<'_> {
             Self::Pipeline(all) | Self::Transfer(all) => all.query_async(&mut to).await,
         }
     }
-}
-
-fn timed_out() -> RedisError {
-    std::io::Error::from(std::io::ErrorKind::TimedOut).into()
 }
 
 async fn recover(redis: Weak<Redis>) {

@@ -13,7 +13,7 @@ use redis::{ConnectionInfo, ErrorKind, RedisConnectionInfo, RedisError, RedisRes
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::connection::{open, sibling};
+use super::node::{open, sibling, timed_out};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
@@ -138,8 +138,7 @@ async fn poll(sentinels: Weak<Sentinels>, position: usize) {
     let mut kept = None;
     while let Some(sentinels) = sentinels.upgrade() {
         let asking = sentinels.ask(&sentinels.nodes[position], &mut kept);
-        let outcome =
-            timeout(ANSWER_TIMEOUT, asking).await.unwrap_or_else(|_| Err(super::timed_out()));
+        let outcome = timeout(ANSWER_TIMEOUT, asking).await.unwrap_or_else(|_| Err(timed_out()));
         sentinels.state.send_modify(|state| sentinels.record(state, position, outcome));
         sleep(POLL_INTERVAL).await;
     }

@@ -12,7 +12,7 @@ use redis::cluster_async::ClusterConnection;
 use redis::cluster_routing::Slot;
 use redis::{Arg, Cmd, ConnectionInfo, ErrorKind, Pipeline, RedisFuture, RedisResult, Value};
 
-use super::connection::{open, sibling};
+use super::node::{open, sibling};
 
 /// The address of a node that was seen earlier may have passed to another server since, so the
 /// configured nodes get this much of a head start.
