@@ -21,7 +21,7 @@ impl Speaker {
         if self == Self::Gemini { "gemini" } else { "ollama" }
     }
 
-    pub fn ask(self, gateway: &Gateway, asked: &Conversation) -> Request {
+    pub fn ask(self, gateway: &Client, asked: &Conversation) -> Request {
         match self {
             Self::Gemini => {
                 gateway.post(&gemini_path(&asked.model, asked.stream), &to_gemini(asked))
@@ -70,22 +70,34 @@ impl Speaker {
         error["message"].as_str().unwrap().to_owned()
     }
 
+    #[track_caller]
     pub fn read(self, reply: &Reply) -> Answer {
+        let Ok(answer) = self.outcome(reply) else { panic!("expected an answer: {reply:?}") };
+        answer
+    }
+
+    /// The answer, or the text of a stream that ended in an error.
+    pub fn outcome(self, reply: &Reply) -> Result<Answer, String> {
         assert_eq!(reply.status, 200, "{reply:?}");
-        let (chunks, mut answer) = (self.chunks(reply), Answer::default());
+        let (mut chunks, mut answer) = (self.chunks(reply), Answer::default());
+        let has_failed = chunks.pop_if(|last| last.get("error").is_some()).is_some();
         let mut reasoning = Reasoning::default();
         for (chunk, left) in chunks.iter().zip((0..chunks.len()).rev()) {
             let has_ended = match self {
                 Self::Gemini => from_gemini(chunk, &mut answer, &mut reasoning),
                 Self::Ollama => from_ollama(chunk, &mut answer, &mut reasoning),
             };
-            assert_eq!(has_ended, left == 0, "{reply:?}");
+            assert_eq!(has_ended, left == 0 && !has_failed, "{reply:?}");
+        }
+        if has_failed {
+            assert!(!self.error(reply, 200).is_empty(), "{reply:?}");
+            return Err(answer.text);
         }
         answer.reasoning.extend(Some(reasoning).filter(|it| *it != Reasoning::default()));
         if answer.stop == Stop::End && !answer.calls.is_empty() {
             answer.stop = Stop::ToolUse;
         }
-        answer
+        Ok(answer)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Gemini's and Ollama's APIs, as clients of the gateway speak them.
 
-mod clients;
+pub mod clients;
 mod gemini;
 mod matrix;
 mod ollama;

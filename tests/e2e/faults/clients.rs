@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use tokio::time::timeout;
 
-use super::plan::{Conduct, Plan};
+use super::plan::{Conduct, Dialect, Plan};
 use super::*;
 
 #[derive(Default)]
@@ -18,6 +18,8 @@ pub struct Tally {
     pub billed: [u64; 3],
     /// Replies that the ledger can only have estimated.
     pub unreported: u64,
+    /// Calls in which a model could read a secret.
+    pub leaks: u64,
 }
 
 impl Tally {
@@ -39,9 +41,13 @@ enum Outcome {
 
 pub async fn act(gateway: &Client, plan: &Plan, tally: &Mutex<Tally>) {
     tally.lock().unwrap().count("client", plan.conduct);
-    let asked = Conversation::new("main").user(&plan.number.to_string()).streamed(plan.is_streamed);
+    let prompt = format!("{} {}", plan.number, plan.secret);
+    let asked = Conversation::new("main").user(&prompt).streamed(plan.is_streamed);
     let key = if plan.conduct.stays() { STAYER } else { LEAVER };
-    let request = gateway.ask(plan.api, &asked).bearer(key);
+    let request = match plan.dialect {
+        Dialect::Api(api) => gateway.ask(api, &asked).bearer(key),
+        Dialect::Speaker(speaker) => speaker.ask(gateway, &asked).bearer(key),
+    };
     let request = if plan.is_http2 { request.http2() } else { request };
     let head = RawConnection::head(&format!("x-api-key: {key}\r\ncontent-length: 90"));
     match plan.conduct {
@@ -59,7 +65,7 @@ pub async fn act(gateway: &Client, plan: &Plan, tally: &Mutex<Tally>) {
             _ = timeout(Duration::from_millis(after_ms), request.send()).await
         }
         Conduct::LeavesMidStream => {
-            _ = request.open().await.until(&format!("{}a", plan.number)).await
+            request.open().await.until_body_has(&format!("{}a", plan.number)).await
         }
         Conduct::StopsReading => {
             let unread = request.open().await;
@@ -75,18 +81,22 @@ fn judge(plan: &Plan, reply: &Reply, tally: &Mutex<Tally>) {
     assert_holds_nothing_foreign(plan, reply);
     let model = reply.served_by();
     let must_fail = plan.is_streamed && plan.breaks_off_at(model);
-    let outcome = match reply.outcome() {
+    let read = match plan.dialect {
+        Dialect::Api(_) => reply.outcome().map_err(|error| error.partial.text),
+        Dialect::Speaker(speaker) => speaker.outcome(reply),
+    };
+    let whole = plan.text(&plan.secret);
+    let outcome = match read {
         Ok(answer) => {
             assert!(!must_fail, "a false ending: {plan:?} {reply:?}");
             let text = answer.text.split(" edition-").next().unwrap();
-            assert_eq!((text, answer.stop), (&*plan.text(), Stop::End), "{plan:?} {reply:?}");
+            assert_eq!((text, answer.stop), (&*whole, Stop::End), "{plan:?} {reply:?}");
             assert!(model == PLUGGED || answer.usage == plan.usage, "{plan:?} {reply:?}");
             if model == HEALTHY { Outcome::WholeFromFallback } else { Outcome::Whole }
         }
-        Err(error) => {
+        Err(begun) => {
             assert!(must_fail, "a needless failure: {plan:?} {reply:?}");
-            let begun = &error.partial.text;
-            assert!(!begun.is_empty() && plan.text().starts_with(begun), "{plan:?} {reply:?}");
+            assert!(!begun.is_empty() && whole.starts_with(&begun), "{plan:?} {reply:?}");
             Outcome::ErrorAfterOutput
         }
     };

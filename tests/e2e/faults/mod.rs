@@ -19,24 +19,28 @@ use self::plan::Plan;
 use self::stage::{Stage, Upheaval};
 
 /// The group `main`: each member's name, type and further keys.
-const FLAKY: [(&str, &str, &str); 5] = [
+const FLAKY: [(&str, &str, &str); 6] = [
     ("chat", "openai", ""),
     ("responses", "openai", "apis = ['responses']"),
     ("messages", "anthropic", ""),
     ("gemini", "gemini", ""),
+    ("ollama", "ollama", ""),
     (PLUGGED, "unruly", ""),
 ];
 const PLUGGED: &str = "plugged";
 const HEALTHY: &str = "backup";
 const STAYER: &str = "secret-of-stayer";
 const LEAVER: &str = "secret-of-leaver";
+/// The team of those two keys.
+const CREW: &str = "crew";
+const SECRET_PREFIX: &str = "ghp_";
 const CAPACITY: usize = 10;
 /// More than all models have room for, so that the queues are in use.
 const CLIENTS: usize = 80;
 /// For a silent upstream and for a client that does not read.
 const TIMEOUT_MS: u64 = 2000;
 /// The kinds of conduct, trouble, upheaval, outcome and neighbour.
-const KINDS: usize = 8 + 8 + 4 + 4 + 3;
+const KINDS: usize = 8 + 8 + 5 + 4 + 4;
 
 type Gauge = (&'static str, fn(&Gateway) -> u64, u64);
 
@@ -97,6 +101,7 @@ async fn a_bad_day_loses_nothing() {
     println!("seed {seed}: {} requests in {:.0?}", sent.load(Relaxed), began.elapsed());
     tally.counts.iter().for_each(|(what, count)| println!("{count:>9} {what}"));
     assert_eq!(tally.counts.len(), KINDS, "something never happened");
+    assert_eq!(tally.leaks, 0, "a secret passed the filter");
     stage.assert_capacity_held();
     assert_level(&samples);
     stage.assert_all_given_back().await;
@@ -121,17 +126,24 @@ fn assert_level(samples: &[[u64; GAUGES.len()]]) {
 async fn assert_ledger(setup: &Setup, tally: &Tally) {
     let (by_key, by_model) = (setup.usage("key").await, setup.usage("model").await);
     let number = |row: &Value, column: &str| row[column].as_f64().unwrap();
-    neighbours::assert_budget_held(&by_key);
+    let by_team = setup.usage("team").await;
+    neighbours::assert_budgets_held(&by_key, &by_team);
     let stayer = by_key.iter().find(|row| row["name"] == "stayer").unwrap();
     let columns = ["requests", "input_tokens", "output_tokens"];
     let exact = |column| number(stayer, column) - number(stayer, &format!("estimated_{column}"));
     println!("{columns:?} received: {:?}; in the ledger: {:?}", tally.billed, columns.map(exact));
     assert_eq!(columns.map(exact), tally.billed.map(|sum| sum as f64));
     assert!(number(stayer, "estimated_requests") >= tally.unreported as f64, "{stayer}");
-    for row in by_key.iter().chain(&by_model) {
+    for row in by_key.iter().chain(&by_model).chain(&by_team) {
         let priced = number(row, "input_tokens") + 2.0 * number(row, "output_tokens");
         assert_eq!((number(row, "cost_usd") * 1e6).round(), priced, "{row}");
     }
     let total = |rows: &[Value], column| rows.iter().map(|row| number(row, column)).sum::<f64>();
-    assert_eq!(columns.map(|one| total(&by_key, one)), columns.map(|one| total(&by_model, one)));
+    for rows in [&by_model, &by_team] {
+        assert_eq!(columns.map(|one| total(&by_key, one)), columns.map(|one| total(rows, one)));
+    }
+    let members = by_key.iter().filter(|row| row["name"] == "stayer" || row["name"] == "leaver");
+    let members = Vec::from_iter(members.cloned());
+    let crew = by_team.iter().find(|row| row["name"] == CREW).unwrap();
+    assert_eq!(columns.map(|one| number(crew, one)), columns.map(|one| total(&members, one)));
 }

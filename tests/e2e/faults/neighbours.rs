@@ -7,6 +7,8 @@ use super::*;
 const MODEL: &str = "steady";
 /// The upstream quotes this prompt in its errors, and no other key may ever read it.
 pub const POISON: &str = "POISON";
+const TEAM: &str = "thrifty";
+const TEAMMATES: [&str; 2] = ["teammate-1", "teammate-2"];
 const BUDGET_USD: f64 = 0.05;
 /// What each of the spender's answers uses, at $1 and $2 for a million tokens.
 const ANSWER: (u64, u64) = (200, 500);
@@ -19,12 +21,16 @@ pub enum Neighbour {
     Bystander,
     /// Asks for far more than its budget allows.
     Spender,
+    /// Does the same with its team's budget, by one of two keys.
+    Teammate(&'static str),
 }
 
 impl Neighbour {
     /// Several clients share the spender's key, so that its requests race for the last cent.
     pub fn crowd() -> impl Iterator<Item = Self> {
-        [Self::Poisoner, Self::Poisoner, Self::Bystander].into_iter().chain([Self::Spender; 8])
+        let spenders =
+            [Self::Spender; 8].into_iter().chain(TEAMMATES.map(Self::Teammate).repeat(3));
+        spenders.chain([Self::Poisoner, Self::Poisoner, Self::Bystander])
     }
 
     pub async fn act(self, gateway: &Client, tally: &Mutex<Tally>) {
@@ -44,8 +50,9 @@ impl Neighbour {
                     "{reply:?}"
                 );
             }
-            Self::Spender => {
-                let reply = ask("spender", &"word ".repeat(ANSWER.0 as usize)).await;
+            Self::Spender | Self::Teammate(_) => {
+                let key = if let Self::Teammate(key) = self { key } else { "spender" };
+                let reply = ask(key, &"word ".repeat(ANSWER.0 as usize)).await;
                 assert!(matches!(reply.status, 200 | 429), "{reply:?}");
                 if reply.status == 200 || reply.error(429).code != "insufficient_quota" {
                     return;
@@ -54,11 +61,11 @@ impl Neighbour {
         }
         tally.lock().unwrap().count("neighbour", self);
         // These clients are answered at once, and would otherwise crowd out the rest of the load.
-        pause(if let Self::Spender = self { 200 } else { 20 }).await;
+        pause(if let Self::Spender | Self::Teammate(_) = self { 200 } else { 20 }).await;
     }
 }
 
-/// The model, whose breaker would stay open long enough to be noticed, and the three keys.
+/// The model, whose breaker would stay open long enough to be noticed, and the keys.
 pub fn config(mock: &Mock) -> String {
     let mut poisoned = 0;
     mock.choose(move |request| {
@@ -77,13 +84,18 @@ pub fn config(mock: &Mock) -> String {
          circuit_breaker = {{ failure_threshold = 2, recovery_timeout_ms = 1000 }}\n"
     );
     let keys = ["poisoner", "bystander", "spender"].map(key_block).concat();
-    mock.model(MODEL, "openai") + &settings + &keys + &format!("budget.usd = {BUDGET_USD}\n")
+    let budget = format!("budget.usd = {BUDGET_USD}\n");
+    let members = TEAMMATES.map(|name| key_block(name) + &format!("team = '{TEAM}'\n")).concat();
+    let team = format!("[[teams]]\nname = '{TEAM}'\n{budget}{members}");
+    mock.model(MODEL, "openai") + &settings + &keys + &budget + &team
 }
 
-pub fn assert_budget_held(by_key: &[Value]) {
-    let spender = by_key.iter().find(|row| row["name"] == "spender").unwrap();
-    let spent = spender["cost_usd"].as_f64().unwrap();
-    let one_answer = (ANSWER.0 + 2 * ANSWER.1) as f64 / 1e6;
-    println!("spent ${spent} of ${BUDGET_USD}, where an answer costs ${one_answer}");
-    assert!((BUDGET_USD..=BUDGET_USD + one_answer).contains(&spent), "{spender}");
+pub fn assert_budgets_held(by_key: &[Value], by_team: &[Value]) {
+    for (rows, name) in [(by_key, "spender"), (by_team, TEAM)] {
+        let row = rows.iter().find(|row| row["name"] == name).unwrap();
+        let spent = row["cost_usd"].as_f64().unwrap();
+        let one_answer = (ANSWER.0 + 2 * ANSWER.1) as f64 / 1e6;
+        println!("{name} spent ${spent} of ${BUDGET_USD}, where an answer costs ${one_answer}");
+        assert!((BUDGET_USD..=BUDGET_USD + one_answer).contains(&spent), "{row}");
+    }
 }

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use super::*;
+use crate::client_apis::clients::{SPEAKERS, Speaker};
 
 /// One request in this many has a reply too large for the sockets, and a client that stops reading.
 const STALLS_EVERY: u64 = 1000;
@@ -31,10 +32,18 @@ pub enum Trouble {
     Report(Point),
 }
 
+#[derive(Debug, Clone, Copy)]
+pub enum Dialect {
+    Api(Api),
+    Speaker(Speaker),
+}
+
 #[derive(Debug)]
 pub struct Plan {
     pub number: u64,
-    pub api: Api,
+    pub dialect: Dialect,
+    /// A token in the prompt, which the filter masks and the answer repeats.
+    pub secret: String,
     pub is_streamed: bool,
     pub is_http2: bool,
     pub conduct: Conduct,
@@ -107,9 +116,11 @@ impl Plan {
             _ => Conduct::Stays,
         };
         let needs_stream = matches!(conduct, Conduct::LeavesMidStream | Conduct::StopsReading);
+        let dialects = [&Api::ALL.map(Dialect::Api)[..], &SPEAKERS.map(Dialect::Speaker)].concat();
         Self {
             number,
-            api: rng.choice(Api::ALL).unwrap(),
+            dialect: rng.choice(dialects).unwrap(),
+            secret: SECRET_PREFIX.chars().chain((0..36).map(|_| rng.alphanumeric())).collect(),
             is_streamed: rng.bool() || needs_stream,
             is_http2: rng.u8(..4) == 0,
             conduct,
@@ -119,8 +130,8 @@ impl Plan {
     }
 
     /// Every word but the one at which the test adapter traps is this request's alone.
-    pub fn text(&self) -> String {
-        format!("{0}a {0}翻 now {0}😀 {0}z", self.number)
+    pub fn text(&self, secret: &str) -> String {
+        format!("{0}a {0}翻 now {0}😀 {secret} {0}z", self.number)
     }
 
     pub fn trouble_at(&self, model: &str) -> Option<Trouble> {
@@ -137,11 +148,12 @@ impl Plan {
             || self.traps_at(model)
     }
 
-    pub fn turn_at(&self, model: &str) -> Turn {
+    /// `secret` is as the model read it.
+    pub fn turn_at(&self, model: &str, secret: &str) -> Turn {
         let turn = match self.conduct {
             Conduct::StopsReading => Turn::text(&("x".repeat(64 << 10) + " ").repeat(96)),
             // The pause keeps it in flight long enough to be counted, left or trapped in.
-            _ => Turn::text(&self.text()).at(Point::AfterOutput, Fault::DelayMs(5)),
+            _ => Turn::text(&self.text(secret)).at(Point::AfterOutput, Fault::DelayMs(5)),
         };
         let turn = turn.usage(self.usage);
         let turn =

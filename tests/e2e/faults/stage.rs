@@ -1,4 +1,4 @@
-//! The gateway with its upstreams and Redis, and what is done to them.
+//! The gateway with its upstreams, Redis and PostgreSQL, and what is done to them.
 
 use std::fs;
 
@@ -12,6 +12,7 @@ pub struct Stage {
     mocks: Vec<(&'static str, Mock)>,
     steady: Mock,
     redis: Redis,
+    database: Postgres,
     /// The config, but for the keys.
     settings: String,
 }
@@ -22,16 +23,23 @@ pub enum Upheaval {
     FreezeRedis,
     BreakConfig,
     RestartRedis,
+    RestartDatabase,
 }
 
 impl Upheaval {
-    pub const ALL: [Self; 4] =
-        [Self::SwapPlugins, Self::FreezeRedis, Self::BreakConfig, Self::RestartRedis];
+    pub const ALL: [Self; 5] = [
+        Self::SwapPlugins,
+        Self::FreezeRedis,
+        Self::BreakConfig,
+        Self::RestartRedis,
+        Self::RestartDatabase,
+    ];
 }
 
 impl Stage {
     pub async fn set(seed: u64, tally: &Arc<Mutex<Tally>>) -> Self {
-        let (redis, mut mocks) = (Redis::start().await, Vec::new());
+        let (redis, database) = tokio::join!(Redis::start(), Postgres::start());
+        let mut mocks = Vec::new();
         let mut settings = format!(
             "server.write_timeout_ms = {TIMEOUT_MS}\n\
              log = {{ file = 'log', max_size_mb = 20, max_backups = 1 }}\n\
@@ -39,18 +47,22 @@ impl Stage {
              cluster.redis.addr = '{}'\n\
              plugins.unruly = {{ path = 'adapter.wasm', timeout_ms = 20000 }}\n\
              plugins.router = {{ path = 'router.wasm', timeout_ms = 20000 }}\n\
+             [[filters]]\nname = 'secrets'\nplugin = 'redact'\n\
              [[routing_rules]]\nname = 'by-plugin'\nplugin = 'router'\n",
             redis.addr()
         );
+        settings += &database.block();
         settings += &(fallback_block() + "condition = \"request.model == 'main'\"\n");
         for (name, model_type, more) in FLAKY.into_iter().chain([(HEALTHY, "openai", "")]) {
             let (mock, tally) = (Mock::start().await, tally.clone());
             mock.choose(move |request| {
-                let plan = Plan::new(seed, request.conversation.last_text().parse().unwrap());
+                let (number, secret) = request.conversation.last_text().split_once(' ').unwrap();
+                let plan = Plan::new(seed, number.parse().unwrap());
+                tally.lock().unwrap().leaks += u64::from(request.text.contains(SECRET_PREFIX));
                 if let Some(trouble) = plan.trouble_at(name) {
                     tally.lock().unwrap().count("upstream", trouble);
                 }
-                plan.turn_at(name)
+                plan.turn_at(name, secret)
             });
             settings += &mock.model(name, model_type);
             settings +=
@@ -64,7 +76,7 @@ impl Stage {
         settings += &neighbours::config(&steady);
         let setup = Setup::new(&with_keys(&settings, ROOMY));
         install_plugins(&setup, 'A');
-        Self { gateway: setup.start().await, mocks, steady, redis, settings }
+        Self { gateway: setup.start().await, mocks, steady, redis, database, settings }
     }
 
     pub async fn suffer(&mut self, upheaval: Upheaval, round: usize) {
@@ -84,6 +96,12 @@ impl Stage {
                 self.redis.thaw();
             }
             Upheaval::RestartRedis => self.redis.restart().await,
+            Upheaval::RestartDatabase => {
+                self.database.stop().await;
+                // This is long enough for a write of the ledger to fail.
+                pause(600).await;
+                self.database.revive().await;
+            }
         }
         self.mocks.iter().for_each(|(_, mock)| mock.forget_requests());
         self.steady.forget_requests();
@@ -139,7 +157,9 @@ fn with_keys(settings: &str, max_concurrent: usize) -> String {
         "max_concurrent = {max_concurrent}\nrequests_per_minute = 10000000\n\
          tokens_per_minute = 1000000000\nbudget.usd = 1000000\n"
     );
-    settings.to_owned() + &["stayer", "leaver"].map(|name| key_block(name) + &limits).concat()
+    let key = |name| key_block(name) + &format!("team = '{CREW}'\n{limits}");
+    format!("{settings}\n[[teams]]\nname = '{CREW}'\n{limits}")
+        + &["stayer", "leaver"].map(key).concat()
 }
 
 fn install_plugins(setup: &Setup, letter: char) {

@@ -129,6 +129,13 @@ impl Stream {
         panic!("the stream ended without `{text}`: {:?}", self.reply)
     }
 
+    /// Reads until the body holds `text`, however it is framed.
+    pub async fn until_body_has(&mut self, text: &str) {
+        while !String::from_utf8_lossy(&self.reply.body).contains(text) {
+            assert!(self.fill().await, "the body ended without `{text}`: {:?}", self.reply);
+        }
+    }
+
     /// The whole reply, with the events already read.
     pub async fn finish(mut self) -> Reply {
         while self.fill().await {}
