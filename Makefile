@@ -6,6 +6,7 @@ PYTHON_READY := $(VENV)/installed
 MODEL := .tools/smollm2.gguf
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 GO_READY := .tools/go/installed
+VALKEY_READY := .tools/valkey/installed
 WITH_TOOLS := PATH="$(CURDIR)/$(VENV)/bin:$(TOOLS)/go/bin:$$PATH"
 CONDA_INSTALL = micromamba create --yes --quiet --root-prefix "$(TOOLS)/mamba" --prefix "$(CURDIR)/$(@D)" \
 	--override-channels --channel conda-forge
@@ -27,13 +28,15 @@ PLUGIN_SOURCES = $(shell find wit plugin-sdk host/templates host/src/cli/plugin/
 
 .PHONY: run test test-console lint soak bench bench-plugins test-real test-servers test-agents test-encoders test-plugin-memory release wasm-target
 .PHONY: tuned dist test-dist fuzz bench-wide bench-growth bench-peers bench-replicas bench-bill bench-tools bench-program
+.PHONY: soak-cluster test-redis
 .DELETE_ON_ERROR:
 
 run: release
 	"$(TARGET)/release/agentrouter" $(if $(wildcard config.toml),--config config.toml,demo)
 
-test: wasm-target $(PYTHON_READY) .tools/ai-sdk/installed
+test: wasm-target $(PYTHON_READY) .tools/ai-sdk/installed $(VALKEY_READY)
 	scripts/require redis-server
+	scripts/require postgres
 	$(BUILD_FOR_TESTS)
 	$(MAKE) $(PLUGINS)/built GATEWAY="$(TARGET)/debug/agentrouter"
 	cargo test --workspace --locked
@@ -69,9 +72,26 @@ SOAK_REQUESTS ?= 1000000
 SOAK_SEED ?= 1
 soak: release
 	scripts/require redis-server
+	scripts/require postgres
 	SOAK_SECONDS=$(SOAK_SECONDS) SOAK_REQUESTS=$(SOAK_REQUESTS) SOAK_SEED=$(SOAK_SEED) \
 		AGENTROUTER_BIN="$(abspath $(TARGET))/release/agentrouter" \
 		cargo test --workspace --locked --test e2e a_bad_day -- --nocapture
+
+# The test of three gateways and one ledger, at full length.
+LEDGER_REQUESTS ?= 100000
+soak-cluster: release
+	scripts/require redis-server
+	scripts/require postgres
+	LEDGER_REQUESTS=$(LEDGER_REQUESTS) AGENTROUTER_BIN="$(abspath $(TARGET))/release/agentrouter" \
+		cargo test --workspace --locked --test e2e three_gateways:: -- --nocapture
+
+# The tests of what gateways share, again on Valkey and on a Redis Cluster.
+test-redis: wasm-target $(VALKEY_READY)
+	scripts/require redis-server
+	scripts/require postgres
+	$(BUILD_FOR_TESTS)
+	for kind in valkey cluster; do REDIS_KIND=$$kind cargo test --workspace --locked --test e2e -- \
+		cache:: conversations:: plugins::capabilities sessions:: team:: || exit; done
 
 FUZZ_SECONDS ?= 300
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/src/bin/*.rs)))
@@ -206,6 +226,12 @@ $(GO_READY):
 	@command -v micromamba >/dev/null || command -v go >/dev/null || \
 		{ echo "The Go plugins need Go 1.26 or newer (https://go.dev/dl), or micromamba to install it" >&2; exit 1; }
 	if command -v micromamba >/dev/null; then $(CONDA_INSTALL) go-nocgo=1.26; else mkdir -p $(@D); fi
+	touch $@
+
+# Debian 12 has no Valkey, so conda-forge's comes first.
+$(VALKEY_READY):
+	if command -v micromamba >/dev/null; then $(CONDA_INSTALL) valkey-server=9; \
+	else scripts/require valkey-server && mkdir -p $(@D); fi
 	touch $@
 
 .tools/llama.cpp/installed: PACKAGE := llama.cpp=9222=cpu*
