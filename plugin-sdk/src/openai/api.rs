@@ -78,9 +78,7 @@ impl Api {
         let spoken = default.iter().chain(optional).find(|api| target.speaks(api.name()));
         let probe = call(*spoken.or(default.first()).unwrap_or(&Self::Chat));
         let optional_apis = optional.iter().map(|api| api.name().to_owned()).collect();
-        // The servers that run embedding models are the ones that run rerankers.
-        let implied = default.contains(&Self::Embeddings).then_some(&Self::Rerank);
-        let default: Vec<_> = default.iter().chain(implied).map(|api| api.name()).collect();
+        let default: Vec<_> = default.iter().map(|api| api.name()).collect();
         Description { optional_apis, ..Description::new(&default, probe) }
     }
 }

@@ -3,6 +3,7 @@
 pub mod anthropic;
 pub mod client;
 pub mod encoded;
+pub mod ollama;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 mod whole_calls;

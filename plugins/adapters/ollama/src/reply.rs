@@ -3,6 +3,7 @@
 use agentrouter_sdk::json::{RawValue, from_upstream};
 use agentrouter_sdk::openai::ThinkTags;
 use agentrouter_sdk::{Event, Failure, StopReason, ToolNames, Usage};
+use builtin_common::ollama::ToolCall;
 use builtin_common::{WholeCalls, WholeFrames};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -36,20 +37,6 @@ struct Message<'a> {
     thinking: Option<String>,
     #[serde(borrow)]
     tool_calls: Option<Vec<ToolCall<'a>>>,
-}
-
-#[derive(Deserialize)]
-struct ToolCall<'a> {
-    id: Option<String>,
-    #[serde(borrow)]
-    function: Function<'a>,
-}
-
-#[derive(Deserialize)]
-struct Function<'a> {
-    name: String,
-    #[serde(borrow)]
-    arguments: Option<&'a RawValue>,
 }
 
 impl WholeFrames for Decoder {

@@ -10,21 +10,11 @@ use agentrouter_sdk::pivot::{
 };
 use agentrouter_sdk::{Call, Failure, Framing, Target, Translation, clamp_output, object};
 use builtin_common::WholeCalls;
+use builtin_common::ollama::SAMPLING;
 use serde::Deserialize;
 
 use crate::reply::Decoder;
 use crate::{Ollama, call, messages};
-
-const SAMPLING: [&str; 8] = [
-    "temperature",
-    "top_p",
-    "top_k",
-    "min_p",
-    "seed",
-    "presence_penalty",
-    "frequency_penalty",
-    "repeat_penalty",
-];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -19,7 +19,7 @@ pub struct OpenAi {
 agentrouter_sdk::adapter!(OpenAi);
 
 impl Provider for OpenAi {
-    const DEFAULT_APIS: &[Api] = &[Api::Chat, Api::Completions, Api::Embeddings];
+    const DEFAULT_APIS: &[Api] = &[Api::Chat, Api::Completions, Api::Embeddings, Api::Rerank];
     const OPTIONAL_APIS: &[Api] = &[Api::Responses, Api::Messages];
 
     fn relay_messages(&self, target: &Target, request: &Request) -> Option<Relayed> {

@@ -1,11 +1,12 @@
 //! Ollama's messages as the pivot's.
 
-use agentrouter_sdk::json::{RawValue, Text};
+use agentrouter_sdk::json::Text;
 use agentrouter_sdk::pivot::{
     Content, Message, Part, ReasoningBlock, Role, ToolUse, arguments_text,
 };
 use builtin_common::client::{Conversation, Pairing};
 use builtin_common::encoded::data_url;
+use builtin_common::ollama::ToolCall;
 use serde::Deserialize;
 
 /// Ollama is told no media type, so it is read from how the image's base64 begins.
@@ -19,23 +20,9 @@ pub struct Turn<'a> {
     content: Option<Text<'a>>,
     thinking: Option<Text<'a>>,
     images: Option<Vec<Text<'a>>>,
-    tool_calls: Option<Vec<Call<'a>>>,
+    tool_calls: Option<Vec<ToolCall<'a>>>,
     tool_name: Option<String>,
     tool_call_id: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Call<'a> {
-    id: Option<String>,
-    #[serde(borrow)]
-    function: Function<'a>,
-}
-
-#[derive(Deserialize)]
-struct Function<'a> {
-    name: String,
-    #[serde(borrow)]
-    arguments: Option<&'a RawValue>,
 }
 
 pub fn read(turns: Vec<Turn<'_>>) -> Vec<Message<'_>> {
@@ -53,7 +40,7 @@ pub fn read(turns: Vec<Turn<'_>>) -> Vec<Message<'_>> {
                     conversation.reason(ReasoningBlock::new(text, None));
                 }
                 conversation.say(Role::Assistant, said);
-                for Call { id, function } in turn.tool_calls.into_iter().flatten() {
+                for ToolCall { id, function } in turn.tool_calls.into_iter().flatten() {
                     let (name, arguments) = (function.name, arguments_text(function.arguments));
                     let call = ToolUse {
                         id: pairing.call(id, &name),

@@ -5,22 +5,11 @@ use agentrouter_sdk::json::{Fields, Json, RawValue, Text, TextOr};
 use agentrouter_sdk::pivot::{ChatRequest, ResponseFormat, Role, Tool, required};
 use agentrouter_sdk::{Decoded, Failure, object};
 use builtin_common::client::{Conversation, Losses};
+use builtin_common::ollama::SAMPLING;
 use serde::Deserialize;
 
 use crate::messages::{self, Turn};
 use crate::{Route, State};
-
-/// The `options` that have the same names in the pivot.
-const SAMPLING: [&str; 8] = [
-    "temperature",
-    "top_p",
-    "top_k",
-    "min_p",
-    "seed",
-    "presence_penalty",
-    "frequency_penalty",
-    "repeat_penalty",
-];
 
 #[derive(Deserialize)]
 struct Declaration<'a> {
