@@ -100,6 +100,7 @@ pub struct Request {
     query: BTreeMap<String, String>,
     models: BTreeMap<String, ModelState>,
     pivot: Option<String>,
+    steps: BTreeMap<String, Value>,
     /// Each target's members, and the one that holds the session.
     groups: BTreeMap<String, (Vec<String>, Option<String>)>,
 }
@@ -123,6 +124,17 @@ impl Request {
     /// The member of a target that served the request's session.
     pub fn session_replica(&self, target: &str) -> Option<String> {
         self.groups.get(target)?.1.clone()
+    }
+
+    /// A field of a workflow's step, as JSON.
+    pub fn step_value(&self, step: &str, field: &str) -> Option<String> {
+        self.steps.get(step)?.get(field).map(Value::to_string)
+    }
+
+    /// `fields` is an object with members such as `text` and `json`.
+    pub fn with_step(mut self, step: &str, fields: Value) -> Self {
+        self.steps.insert(step.into(), fields);
+        self
     }
 
     pub fn with_group(mut self, target: &str, members: &[&str], replica: Option<&str>) -> Self {

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use http::StatusCode;
 use smallvec::SmallVec;
+use tokio_util::sync::DropGuard;
 
 use super::allowance::Allowance;
 use crate::access::Key;
@@ -51,6 +52,8 @@ pub struct Record {
     pub step: Option<Name>,
     /// When that step's answer ended or failed. It stays None if the step is cancelled.
     pub ended: Option<Instant>,
+    /// Dropped with the record, which starts the work that waits for the request to be over.
+    pub end_signal: Option<DropGuard>,
 }
 
 impl Record {

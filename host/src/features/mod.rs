@@ -85,7 +85,7 @@ impl Hooks for Features {
     }
 
     fn run_workflow<'a>(&'a self, job: &'a Job, rank: usize) -> BoxFuture<'a, Result<Answer>> {
-        workflow::run(&self.workflows, self.cache.as_ref(), job, rank).boxed()
+        workflow::run(&self.workflows, self.cache.as_ref(), &self.sessions, job, rank).boxed()
     }
 
     fn is_batched(&self, model: &Model, request: &Request) -> bool {

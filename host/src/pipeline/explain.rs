@@ -179,7 +179,8 @@ impl Explanation {
         {
             // Counting tokens runs no step.
             if !job.request.api.counts_tokens() {
-                self.steps = workflow::outline(&features.workflows, job, rank).await?;
+                self.steps =
+                    workflow::outline(&features.workflows, &features.sessions, job, rank).await?;
             }
             return Ok(());
         }

@@ -52,6 +52,7 @@ pub struct Scope {
     pub decoding: bool,
     /// The APIs that the conditions being compiled may name.
     pub api_names: Vec<String>,
+    pub steps: Option<StepValues>,
     /// How often the call has searched the body.
     pub searches: usize,
     pub service_calls: usize,
@@ -60,6 +61,9 @@ pub struct Scope {
     /// What the call has passed to `report-billing` and `report-terms`.
     pub billing: Option<Billing>,
 }
+
+/// Gives a field of a workflow's step as JSON, by their names.
+pub type StepValues = Arc<dyn Fn(&str, &str) -> Option<String> + Send + Sync>;
 
 impl Scope {
     pub fn of(request: &Arc<Request>) -> Self {

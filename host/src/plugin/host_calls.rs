@@ -327,6 +327,15 @@ impl host::HostRequest for Guest {
         Ok(request.session_replica(target).await)
     }
 
+    fn step_value(
+        &mut self,
+        _: RequestHandle,
+        step: String,
+        field: String,
+    ) -> Result<Option<String>> {
+        Ok(self.scope.steps.as_ref().and_then(|values| values(&step, &field)))
+    }
+
     fn budget_left(&mut self, _: RequestHandle) -> Result<Option<f64>> {
         self.note(|| Some(CallerField::Key));
         let request = self.request()?;

@@ -39,6 +39,7 @@ pub use draft::Draft;
 pub use engine::Engine;
 pub use file::FileVersion;
 pub use filter::{Channel, Filter, FilterCall, REFUSED_BY_FILTER, ReplyFilter};
+pub use guest::StepValues;
 pub use model_view::{Issuer, ModelView, Signatures};
 pub use offers::Offers;
 pub use plugin_set::{Loaded, PluginSet};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use wasmtime::Store;
 use wasmtime::component::Instance;
 
-use super::guest::{Guest, Scope, handle};
+use super::guest::{Guest, Scope, StepValues, handle};
 use super::plugin_set::Loaded;
 use super::pool::{Pool, World, call, refused_options};
 use super::rules;
@@ -100,9 +100,14 @@ impl Conditions {
         &self,
         request: &Arc<Request>,
         candidates: &[u32],
+        steps: Option<StepValues>,
     ) -> Result<Option<u32>> {
         let mut lease = self.0.lease().await?;
-        match call!(lease, Scope::of(request), call_first_match(handle(), candidates))? {
+        match call!(
+            lease,
+            Scope { steps, ..Scope::of(request) },
+            call_first_match(handle(), candidates)
+        )? {
             Some(chosen) if !candidates.contains(&chosen) => {
                 Err(self.0.loaded.fault("it chose a condition that was not offered"))
             }

@@ -27,7 +27,7 @@ use crate::config::KeyPath;
 use crate::core::api::Operation;
 use crate::core::error::{Error, Result};
 use crate::core::request::Request;
-use crate::plugin::Conditions;
+use crate::plugin::{Conditions, StepValues};
 use crate::upstream::{Group, Targets};
 
 const NO_MODEL: &str = "model_not_found";
@@ -112,8 +112,18 @@ impl Routing {
     }
 
     pub async fn holds(&self, condition: u32, request: &Arc<Request>) -> Result<bool> {
+        self.holds_after(condition, request, None).await
+    }
+
+    /// As [`Self::holds`], for a condition that reads a workflow's `steps`.
+    pub async fn holds_after(
+        &self,
+        condition: u32,
+        request: &Arc<Request>,
+        steps: Option<StepValues>,
+    ) -> Result<bool> {
         let Some(conditions) = &self.conditions else { return Ok(false) };
-        let holding = conditions.first_match(request, &[condition]).await?;
+        let holding = conditions.first_match(request, &[condition], steps).await?;
         refuse_unreadable(request).map(|()| holding.is_some())
     }
 
@@ -128,7 +138,7 @@ impl Routing {
             rules.iter().map_while(|rule| rule.condition).collect();
         let holding = match &self.conditions {
             Some(conditions) if !candidates.is_empty() => {
-                let holding = conditions.first_match(request, &candidates).await?;
+                let holding = conditions.first_match(request, &candidates, None).await?;
                 refuse_unreadable(request).map(|()| holding)?
             }
             _ => None,

@@ -39,7 +39,8 @@ impl Reads {
             from = condition.ceil_char_boundary(token.end() + usize::from(name.is_some()));
             match name.unwrap_or(token).as_str() {
                 "body" => reads.body = true,
-                "text" => reads.text = true,
+                // A step's answer is made from what the person wrote.
+                "text" | "steps" => reads.text = true,
                 "has_images" => reads.images = true,
                 "tokens" | "input_length" | "has_tools" => reads.shape = true,
                 "intent" | "intent_confidence" => reads.intent = true,

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::reads::Reads;
 use super::route::{Permitted, Route, with_fallbacks};
 use super::{Routing, Rule, TargetList, is_no_model};
 use crate::core::request::Request;
-use crate::upstream::Group;
+use crate::upstream::{Group, Model};
 
 /// What routing needs to know of a workflow.
 pub struct WorkflowTargets {
@@ -64,6 +65,27 @@ impl Routing {
         // so its route is not restored.
         let may_exclude = rule.reads.negates && (rule.reads.body || rule.reads.images);
         (rule.name == name && !may_exclude && !route.targets.is_empty()).then_some(route)
+    }
+
+    /// Whether `model`, as `intent.llm`, may review the decision by which a request took `taken`.
+    ///
+    /// `intent.llm` reads prompts of every intent, so a rule on the intent alone keeps none from it,
+    /// unless that rule leads only to the operator's own models and `model` is a provider's.
+    pub fn may_review(&self, taken: &Route, model: &Arc<Model>) -> bool {
+        let is_by_intent_alone = taken.rule.as_ref().is_some_and(|rule| {
+            let Reads { body, text, images, shape, .. } = rule.reads;
+            let mut earlier = self.rules.iter().take_while(|it| !Arc::ptr_eq(it, rule));
+            !(body || text || images || shape || rule.router.is_some())
+                && earlier.all(|earlier| !earlier.reads.may_exclude_content())
+        });
+        let workflows =
+            || taken.targets.iter().filter_map(|it| Some(&self.workflows[it.workflow?]));
+        let steps = workflows().flat_map(|it| &it.unconditional).flat_map(|it| &it.members);
+        let has_left = taken.models().chain(steps).any(|other| other.config.is_hosted());
+        taken.permitted.includes(model)
+            || (is_by_intent_alone
+                && workflows().all(|steps| !steps.has_content_condition)
+                && (has_left || !model.config.is_hosted()))
     }
 
     /// Which models may read a request whose route is not settled, because `intent.llm` has yet to

@@ -44,6 +44,11 @@ pub enum Source {
         row: usize,
         name: String,
     },
+    /// A field of a workflow's step.
+    Step {
+        name: String,
+        field: &'static str,
+    },
     /// The body's JSON at a pointer.
     Json(String),
     JsonLength(String),
@@ -112,10 +117,15 @@ impl<'a> Evaluation<'a> {
             Source::Name { row, key } => match NAMES[*row].1 {
                 Meaning::Value(_, read) => read(request),
                 Meaning::Table(read) => read(request, key).into(),
-                Meaning::Alias(_) | Meaning::Models => unreachable!("compiled to other sources"),
+                Meaning::Alias(_) | Meaning::Models | Meaning::Steps => {
+                    unreachable!("compiled to other sources")
+                }
             },
             Source::Model { row, name } => {
                 request.model_state(name).map(MODEL_FIELDS[*row].2).into()
+            }
+            Source::Step { name, field } => {
+                request.step_value(name, field).map_or(Value::Null, Value::from_json)
             }
             Source::Json(pointer) => json(pointer),
             Source::JsonLength(pointer) => match request.json_length(pointer) {

@@ -13,6 +13,8 @@ pub enum Meaning {
     Alias(&'static str),
     /// Takes a model's name in brackets, and then one of [`MODEL_FIELDS`].
     Models,
+    /// Takes the name of a workflow's step, and then one of [`STEP_FIELDS`].
+    Steps,
 }
 
 /// The gateway runs the tests on this name, so the body is not copied into the plugin.
@@ -44,6 +46,15 @@ pub const NAMES: &[(&str, Meaning)] = &[
         Meaning::Value(Type::Number(Values::Share), |r| r.intent_confidence().into()),
     ),
     ("models", Meaning::Models),
+    ("steps", Meaning::Steps),
+];
+
+pub const STEP_FIELDS: &[(&str, Type)] = &[
+    ("text", TEXT),
+    ("json", Type::Json),
+    ("tool_calls", TEXT),
+    ("skipped", Type::Bool),
+    ("items", Type::Json),
 ];
 
 type ModelField = (&'static str, Type, fn(ModelState) -> Value);

@@ -4,7 +4,7 @@ use crate::check::{Type, Typed, Values};
 use crate::compile::Compiler;
 use crate::evaluate::{Operand, Source};
 use crate::fault::{Fault, Span, closest, suggest};
-use crate::names::{MODEL_FIELDS, Meaning, NAMES};
+use crate::names::{MODEL_FIELDS, Meaning, NAMES, STEP_FIELDS};
 use crate::parse::{Expression, INFIX_WORDS, Step, parse};
 use crate::value::{Function, Key};
 
@@ -44,9 +44,36 @@ impl Compiler<'_> {
                 return span
                     .fault("`models` needs a name and a field, as in `models['a'].healthy`");
             }
+            (Meaning::Steps, [step, field, steps @ ..]) => {
+                let (operand, kind) = self.step_field(step, field, steps)?;
+                (operand, kind, steps)
+            }
+            (Meaning::Steps, _) => {
+                return span.fault("`steps` needs a name and a field, as in `steps.check.json`");
+            }
         };
         no_steps(kind, steps)?;
         Ok(Typed { operand, kind, span })
+    }
+
+    /// The gateway checks the step's name, since only it knows which workflow a condition is in.
+    fn step_field(
+        &mut self,
+        step: &Step,
+        field: &Step,
+        within: &[Step],
+    ) -> Result<(Operand, Type), Fault> {
+        let Key::Field(name) = &step.key else { return step.span.fault("a step goes by its name") };
+        let wanted = field.key.to_string();
+        let Some(&(field, kind)) = STEP_FIELDS.iter().find(|(known, _)| *known == wanted) else {
+            let fields: Vec<&str> = STEP_FIELDS.iter().map(|(name, _)| *name).collect();
+            return field
+                .span
+                .fault(format!("a step has no `{wanted}`: {}", suggest(&wanted, &fields)));
+        };
+        let whole = self.read(Source::Step { name: name.clone(), field });
+        let part = Function::Decode(within.iter().map(|step| step.key.clone()).collect());
+        Ok((if within.is_empty() { whole } else { self.apply(part, &whole) }, kind))
     }
 
     fn model_field(&self, model: &Step, field: &Step) -> Result<(Source, Type), Fault> {

@@ -89,7 +89,7 @@ impl Check {
                 let conditions = compiled.await.map_err(cannot_start(&host.loaded))?;
                 let conditions =
                     conditions.map_err(|_| anyhow!("it refuses the condition `true`"))?;
-                let call = async || conditions.first_match(&request, &[0]).await;
+                let call = async || conditions.first_match(&request, &[0], None).await;
                 ("first-match", median(call).await?)
             }
             _ => return Ok(None),

@@ -8,6 +8,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Intents;
 use super::question::{question, read_answer};
+use super::review;
 use crate::access::{Caller, Fingerprint};
 use crate::core::classification::{Classification, Stage};
 use crate::core::request::Request;
@@ -106,6 +107,9 @@ async fn classify(
         record.spans.push(span);
     });
     if !exchange.is_dry_run {
+        if classification.intent.is_some() && classification.stage != Stage::Llm {
+            review::consider(&intents.samples, exchange, request, caller, text, &classification);
+        }
         let text = settings.keep_samples.then_some(text);
         intents.decisions.record(asker(caller), &exchange.id, classification.clone(), text);
     }

@@ -11,6 +11,7 @@ mod lexical;
 mod linear;
 mod prediction;
 mod question;
+mod review;
 mod samples;
 mod semantic;
 #[cfg(test)]

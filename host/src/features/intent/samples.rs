@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use rusqlite::{OptionalExtension, Row, Transaction, params};
+use rusqlite::{OptionalExtension, Params, Row, Transaction, params};
 use serde::{Deserialize, Serialize};
 
 use crate::core::classification::Classification;
@@ -21,10 +21,12 @@ const MIGRATIONS: &[&str] = &["CREATE TABLE samples (
     stage TEXT NOT NULL
 ); CREATE INDEX by_status ON samples (status, id)"];
 
-/// This many unsure samples are kept, and as many flagged ones, so neither kind crowds out the
-/// other.
+/// This many samples are kept of each kind, so that none crowds out another: the unsure, those that
+/// callers flag, and those that a review flags.
 pub(super) const MAX_WAITING: u32 = 1000;
 const MAX_ACCEPTED: u32 = 10_000;
+/// The `stage` of a sample that `intent.review` has flagged.
+const REVIEW: &str = "review";
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -87,18 +89,27 @@ impl Samples {
                 "DELETE FROM samples WHERE text = ?1 AND status != 'accepted' AND ?2 = 'flagged'",
                 [text.as_str(), status],
             )?;
-            let added = transaction.execute(
-                "INSERT OR IGNORE INTO samples
-                 (request_id, text, status, intent, decided, confidence, stage)
-                 VALUES (?, ?, ?, ?, ?, ?, ?)",
-                params![request_id, text, status, intent, decided, confidence, stage],
-            )?;
-            transaction.execute(
-                "DELETE FROM samples WHERE id IN
-                 (SELECT id FROM samples WHERE status = ? ORDER BY id DESC LIMIT -1 OFFSET ?)",
-                params![status, MAX_WAITING],
-            )?;
-            Ok(added > 0)
+            let row = params![request_id, text, status, intent, decided, confidence, stage];
+            add(transaction, row, status, false)
+        };
+        self.0.transact(writing).await
+    }
+
+    /// Flags a prompt for which a review chose `intent`, or none. It replaces only an unsure sample,
+    /// because a person's word counts for more.
+    pub async fn dispute(
+        &self,
+        request_id: String,
+        text: String,
+        decision: Classification,
+        intent: Option<String>,
+    ) -> Result<()> {
+        let writing = move |transaction: &Transaction| {
+            let (decided, confidence) = (decision.intent.as_deref(), decision.confidence);
+            transaction
+                .execute("DELETE FROM samples WHERE text = ? AND status = 'unsure'", [&text])?;
+            let row = params![request_id, text, "flagged", intent, decided, confidence, REVIEW];
+            add(transaction, row, "flagged", true).map(drop)
         };
         self.0.transact(writing).await
     }
@@ -145,6 +156,21 @@ impl Samples {
         let query = move |it: &Transaction| Ok(it.query_row(statement, [id], sample).optional()?);
         self.0.transact_if_any(query).await
     }
+}
+
+/// Adds a row unless its text is there already, and drops the oldest of its kind past the limit.
+fn add(transaction: &Transaction, row: impl Params, status: &str, is_review: bool) -> Result<bool> {
+    let added = transaction.execute(
+        "INSERT OR IGNORE INTO samples (request_id, text, status, intent, decided, confidence, stage)
+         VALUES (?, ?, ?, ?, ?, ?, ?)",
+        row,
+    )?;
+    transaction.execute(
+        "DELETE FROM samples WHERE id IN (SELECT id FROM samples
+         WHERE status = ? AND (stage = ?) = ? ORDER BY id DESC LIMIT -1 OFFSET ?)",
+        params![status, REVIEW, is_review, MAX_WAITING],
+    )?;
+    Ok(added > 0)
 }
 
 fn sample(row: &Row) -> rusqlite::Result<Sample> {

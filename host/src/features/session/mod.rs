@@ -13,6 +13,7 @@ mod receipt;
 mod resolution;
 mod store;
 mod threads;
+mod tool_loop;
 mod turn;
 
 use std::sync::Arc;
@@ -25,6 +26,7 @@ pub use fit::shorten;
 pub use kept::{Asked, Served, resolve, start_background};
 pub use resolution::is_background;
 pub use store::Sessions;
+pub use tool_loop::{ToolLoop, is_in_tool_loop};
 
 use self::affinity::Pins;
 use self::history::PendingTurn;

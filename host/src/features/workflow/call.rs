@@ -20,6 +20,9 @@ use crate::store::Usage;
 use crate::upstream::Group;
 use crate::wire::decode;
 
+/// The code of a refusal that a service would repeat if it were asked again.
+pub const REFUSED_BY_SERVICE: &str = "service_refused";
+
 /// What a call's answer is for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -55,7 +58,7 @@ pub struct StepOutput {
 }
 
 pub struct Recording {
-    bytes: Bytes,
+    pub bytes: Bytes,
     is_stream: bool,
 }
 
@@ -68,7 +71,10 @@ impl Run<'_> {
         role: Role,
     ) -> Result<Outcome> {
         let pause = Duration::from_millis(self.job.exchange.snapshot.config.retry.backoff_ms);
-        let is_transient = |it: &Error| it.kind.blames_model() || it.status.is_server_error();
+        let is_transient = |it: &Error| {
+            (it.kind.blames_model() || it.status.is_server_error())
+                && it.code.as_deref() != Some(REFUSED_BY_SERVICE)
+        };
         let mut retries = 0..step.retries;
         loop {
             match self.try_call(step, target, question, role).await {
@@ -108,10 +114,18 @@ impl Run<'_> {
         let end = move |failure: Option<&Error>| {
             call.note(|it| (it.ended, it.error) = (Some(Instant::now()), failure.cloned()));
         };
-        let answer = answer.inspect_err(|error| end(Some(error)))?.on_end(end);
-        if exchange.note(|record| record.cache != Some("hit")) {
+        if self.cache.is_some() && exchange.note(|record| record.cache != Some("hit")) {
             self.has_missed_cache.store(true, Ordering::Relaxed);
         }
+        if step.is_service && question.request.api.is_http() {
+            let output = Box::pin(Self::read_service(&job, answer)).await;
+            end(output.as_ref().err());
+            return Ok(Outcome::Complete(Box::new(StepOutput {
+                source: Some(exchange),
+                ..output?
+            })));
+        }
+        let answer = answer.inspect_err(|error| end(Some(error)))?.on_end(end);
         if role == Role::LiveReply {
             self.adopt(&exchange);
             return Ok(Outcome::Live(answer));
@@ -140,7 +154,7 @@ impl StepOutput {
 }
 
 impl Recording {
-    async fn of(answer: Answer, job: &Job) -> Result<Self> {
+    pub async fn of(answer: Answer, job: &Job) -> Result<Self> {
         let mut memory = job.reserve_memory();
         let mut pieces = match answer {
             Answer::Whole(bytes) => {

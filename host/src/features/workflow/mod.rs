@@ -3,54 +3,61 @@
 //! No step is a task of its own, so dropping the run cancels them all.
 
 mod call;
+mod choice;
 mod definition;
+mod for_each;
+mod lenient_json;
 mod read_ahead;
 mod request;
+mod schedule;
 mod select;
+mod service;
+mod step_value;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
 use minijinja::Value;
 use parking_lot::Mutex;
 
 pub use definition::{Workflow, load};
 
-use self::call::{Outcome, Role, StepOutput};
-use self::definition::{Step, Template, step_value};
-use self::read_ahead::ReadAhead;
-use crate::access::{Caller, not_allowed};
-use crate::config::OnError;
+use self::call::StepOutput;
+use self::choice::Choice;
+use self::definition::{Prompt, Step, Variables};
+use self::schedule::State;
+use self::step_value::StepValue;
+use crate::access::Caller;
 use crate::core::api::Amendment;
 use crate::core::error::{Error, Kind, Result};
 use crate::core::ids::unix_seconds;
+use crate::core::memory::MemoryReservation;
 use crate::core::wit::translating::{Ending, Reply};
 use crate::core::wit::types::{Event, StopReason};
 use crate::dispatch::{Answer, Job};
 use crate::features::cache::Cache;
+use crate::features::session::Sessions;
 use crate::store::Usage;
 use crate::upstream::Group;
+
+/// Parsed JSON takes about this much memory for each of its values.
+const JSON_VALUE_BYTES: usize = 64;
+/// A shorter answer is not searched for them.
+const MIN_WEIGHED_BYTES: usize = 4096;
 
 struct Run<'a> {
     job: &'a Job,
     target: &'a Arc<Group>,
     workflow: &'a Workflow,
     cache: Option<&'a Arc<Cache>>,
+    sessions: &'a Sessions,
     input: Value,
     /// The usage of the calls that have been read to their end.
     spent: Mutex<Usage>,
+    /// The bytes of the answers, and of the prompts of `for_each`, with their reservation.
+    held: Mutex<(usize, MemoryReservation)>,
     has_missed_cache: AtomicBool,
-}
-
-enum State {
-    Waiting,
-    Running,
-    Skipped,
-    /// The step's output, and the value that templates see of it.
-    Done(Box<StepOutput>, Value),
 }
 
 /// Whether the caller may use the workflow `target`, and all that its steps call.
@@ -67,20 +74,28 @@ fn forbidden<'a>(caller: &Caller, step: &'a Step) -> Option<&'a Arc<Group>> {
 pub async fn run(
     workflows: &[Workflow],
     cache: Option<&Arc<Cache>>,
+    sessions: &Sessions,
     job: &Job,
     rank: usize,
 ) -> Result<Answer> {
-    let run = Run::new(workflows, cache, job, rank).await?;
+    let run = Run::new(workflows, cache, sessions, job, rank).await?;
     let mut states = run.plan().await?;
-    let live = run.perform_all(&mut states).await?;
+    let mut choice = Choice::open(&run).await?;
+    let live = run.perform_all(&mut states, &mut choice).await?;
+    choice.store(&run).await;
     run.reply(states, live).await
 }
 
-/// The names of the steps that would run.
-pub async fn outline(workflows: &[Workflow], job: &Job, rank: usize) -> Result<Vec<String>> {
-    let run = Run::new(workflows, None, job, rank).await?;
+/// The names of the steps that would run, or might, depending on other steps' answers.
+pub async fn outline(
+    workflows: &[Workflow],
+    sessions: &Sessions,
+    job: &Job,
+    rank: usize,
+) -> Result<Vec<String>> {
+    let run = Run::new(workflows, None, sessions, job, rank).await?;
     let planned = run.plan().await?.into_iter().zip(&run.workflow.steps);
-    let due = planned.filter(|(state, _)| matches!(state, State::Waiting));
+    let due = planned.filter(|(state, _)| !matches!(state, State::Skipped));
     Ok(due.map(|(_, step)| step.name.as_str().to_owned()).collect())
 }
 
@@ -88,6 +103,7 @@ impl<'a> Run<'a> {
     async fn new(
         workflows: &'a [Workflow],
         cache: Option<&'a Arc<Cache>>,
+        sessions: &'a Sessions,
         job: &'a Job,
         rank: usize,
     ) -> Result<Self> {
@@ -101,96 +117,56 @@ impl<'a> Run<'a> {
             target,
             workflow: &workflows[position],
             cache,
+            sessions,
             input: request.pivot().await?.text().unwrap_or_default().into(),
             spent: Mutex::new(Usage::NONE),
+            held: Mutex::new((0, job.reserve_memory())),
             has_missed_cache: AtomicBool::new(false),
         })
     }
 
-    /// Settles which steps run, and that the caller may run them, before anything is spent.
-    async fn plan(&self) -> Result<Vec<State>> {
-        let Job { exchange, request, caller, .. } = self.job;
-        let mut states = Vec::with_capacity(self.workflow.steps.len());
-        for step in &self.workflow.steps {
-            let applies = match step.when {
-                Some(condition) => exchange.snapshot.routing.holds(condition, request).await?,
-                None => true,
-            };
-            if let Some(target) = forbidden(caller, step).filter(|_| applies) {
-                return Err(self.blame(step, not_allowed(&target.name)));
-            }
-            states.push(if applies { State::Waiting } else { State::Skipped });
-        }
-        Ok(states)
+    fn variables<'b>(&'b self, steps: &'b Value, item: Option<&'b Value>) -> Variables<'b> {
+        Variables { input: &self.input, steps, item }
     }
 
-    /// Returns the last step's answer, if that is the reply and can be passed on as it comes.
-    async fn perform_all(&self, states: &mut [State]) -> Result<Option<Answer>> {
-        let steps = &self.workflow.steps;
-        let last = states.iter().rposition(|state| matches!(state, State::Waiting));
-        let role = |position: usize| match last.filter(|_| self.workflow.output.is_none()) {
-            Some(last) if last != position => Role::Inner,
-            Some(_) if steps.iter().any(|step| step.needs.contains(&position)) => Role::Reply,
-            Some(_) => Role::LiveReply,
-            None => Role::Inner,
+    fn max_rendered_bytes(&self) -> usize {
+        self.job.exchange.snapshot.config.server.max_body_bytes
+    }
+
+    fn prompt(&self, step: &Step, steps: &Value, item: Option<&Value>) -> Result<Option<Prompt>> {
+        let (variables, max_bytes) = (self.variables(steps, item), self.max_rendered_bytes());
+        step.prompt.as_ref().map(|template| template.render(variables, max_bytes)).transpose()
+    }
+
+    /// What later steps see of an answer. It is kept until the run ends, and so is counted.
+    fn value_of(&self, step: &Step, output: &StepOutput) -> Result<StepValue> {
+        let text = output.text.as_bytes();
+        let values = match text.len() {
+            ..MIN_WEIGHED_BYTES => 0,
+            _ => memchr::memchr3_iter(b',', b'[', b'{', text).count(),
         };
-        let (mut running, mut live, mut failure) = (FuturesUnordered::new(), None, None);
-        let (mut read_ahead, max_bytes) =
-            (ReadAhead::default(), self.job.exchange.max_reply_bytes());
-        loop {
-            for (position, step) in steps.iter().enumerate() {
-                let is_over = |at: &usize| matches!(states[*at], State::Skipped | State::Done(..));
-                if matches!(states[position], State::Waiting) && step.needs.iter().all(is_over) {
-                    let prompt =
-                        step.prompt.as_ref().map(|it| self.render(it, &step.needs, states));
-                    let role = role(position);
-                    running.push(async move { (position, self.perform(step, prompt, role).await) });
-                    states[position] = State::Running;
-                }
-            }
-            let finished = tokio::select! {
-                biased;
-                finished = running.next() => finished,
-                () = read_ahead.take_in(&mut live, max_bytes) => continue,
-            };
-            let Some((position, outcome)) = finished else { break };
-            states[position] = match outcome.map_err(|error| self.blame(&steps[position], error)) {
-                Ok(Outcome::Live(answer)) => {
-                    live = Some(answer);
-                    continue;
-                }
-                Ok(Outcome::Complete(output)) => {
-                    let value = step_value(Some(&output.text));
-                    State::Done(output, value)
-                }
-                Err(error) if steps[position].on_error == OnError::Skip => {
-                    let (id, cause) = (&self.job.exchange.id, error.cause.as_deref());
-                    tracing::warn!(id, step = steps[position].name.as_str(), cause, "step skipped");
-                    failure = Some(error);
-                    State::Skipped
-                }
-                Err(error) => return Err(error),
-            };
-        }
-        let has_reply = self.workflow.output.is_some()
-            || live.is_some()
-            || states.iter().any(|state| matches!(state, State::Done(..)));
-        if !has_reply {
-            let message = format!("No step of `{}` applies to this request.", self.target.name);
-            return Err(failure.unwrap_or_else(|| Error::new(Kind::Unsupported, message)));
-        }
-        Ok(live.map(|answer| read_ahead.before(answer)))
+        self.hold(2 * (text.len() + output.calls.len()) + values * JSON_VALUE_BYTES)?;
+        Ok(StepValue::answer(&output.text, &output.calls, step.is_service))
     }
 
-    fn render(&self, template: &Template, visible: &[usize], states: &[State]) -> Result<String> {
-        let steps = visible.iter().map(|&position| {
-            let value = match &states[position] {
-                State::Done(_, value) => value.clone(),
-                _ => step_value(None),
-            };
-            (self.workflow.steps[position].name.as_str(), value)
-        });
-        template.render(&self.input, steps, self.job.exchange.snapshot.config.server.max_body_bytes)
+    /// Counts `bytes` more against the total on memory.
+    fn hold(&self, bytes: usize) -> Result<()> {
+        let exchange = &self.job.exchange;
+        // A reservation never counts more than half of the total, so it bounds nothing past that.
+        let most = exchange.snapshot.config.server.max_total_body_bytes / 2;
+        let (held, memory) = &mut *self.held.lock();
+        if *held + bytes > most.max(exchange.max_reply_bytes()) {
+            let why = "prompts and answers are too large to keep (`server.max_total_body_bytes`)";
+            let error = Error::new(Kind::Unavailable, format!("The {why}."));
+            return Err(error.with_code("workflow_too_large").with_cause(format!("the {why}")));
+        }
+        *held += bytes;
+        memory.resize(*held)
+    }
+
+    fn log_skipped(&self, step: &Step, what: &str, error: &Error) {
+        let (id, cause) = (&self.job.exchange.id, error.cause.as_deref());
+        tracing::warn!(id, step = step.name.as_str(), cause, "{what}");
     }
 
     async fn reply(&self, states: Vec<State>, live: Option<Answer>) -> Result<Answer> {
@@ -201,9 +177,14 @@ impl<'a> Run<'a> {
         if let Some(answer) = live {
             return Ok(answer.amended(Amendment::usage(api, spent)));
         }
-        let all: Vec<usize> = (0..states.len()).collect();
-        let output = self.workflow.output.as_ref().map(|it| self.render(it, &all, &states));
-        let last = states.into_iter().rev().find_map(|state| match state {
+        let output = self.workflow.output.as_ref().map(|template| {
+            let steps = self.values_of(0..states.len(), &states);
+            let rendered = template.render(self.variables(&steps, None), self.max_rendered_bytes());
+            rendered.map(|prompt| prompt.text)
+        });
+        // A verdict is the reply only if no other step has answered.
+        let end = self.answering(&states).map_or(states.len(), |position| position + 1);
+        let last = states.into_iter().take(end).rev().find_map(|state| match state {
             State::Done(output, _) => Some(*output),
             _ => None,
         });

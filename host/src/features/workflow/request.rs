@@ -4,6 +4,7 @@ use http::header;
 
 use super::Run;
 use super::call::{Role, StepRequest};
+use super::definition::Prompt;
 use crate::core::error::Result;
 
 /// The client's settings for its reply, which are passed to the step that writes that reply.
@@ -19,20 +20,30 @@ const REPLY_SETTINGS: [&str; 8] = [
 ];
 
 impl Run<'_> {
-    /// A chat of one message, or with no prompt the client's own request.
-    pub(super) async fn question(&self, prompt: Option<&str>, role: Role) -> Result<StepRequest> {
+    /// A chat of one message, a service's body, or with no prompt the client's own request.
+    pub(super) async fn question(
+        &self,
+        prompt: Option<&Prompt>,
+        role: Role,
+    ) -> Result<StepRequest> {
         let client = &self.job.request;
         let Some(prompt) = prompt else {
             let request = if role == Role::Inner { client.unstreamed()? } else { client.clone() };
             return Ok(StepRequest { request, is_conversation: true });
         };
-        let message = serde_json::json!({ "role": "user", "content": prompt });
-        let mut body = format!(r#"{{"messages":[{message}]"#);
+        if let Some(media_type) = prompt.media_type {
+            let request = self.service_request(&prompt.text, media_type);
+            return Ok(StepRequest { request, is_conversation: false });
+        }
+        let mut body = Vec::with_capacity(prompt.text.len() * 9 / 8 + 64);
+        body.extend_from_slice(br#"{"messages":[{"content":"#);
+        serde_json::to_writer(&mut body, &prompt.text).expect("a string is written to memory");
+        body.extend_from_slice(br#","role":"user"}]"#);
         if role != Role::Inner {
             let pivot = client.pivot().await?.whole();
             for name in REPLY_SETTINGS {
                 if let Some(value) = pivot.get(name).filter(|value| !value.is_null()) {
-                    body.extend([",\"", name, "\":", value.raw()]);
+                    body.extend([",\"", name, "\":", value.raw()].concat().bytes());
                 }
             }
         }
@@ -40,7 +51,8 @@ impl Run<'_> {
         for directives in client.head.headers.get_all(header::CACHE_CONTROL) {
             head.headers.append(header::CACHE_CONTROL, directives.clone());
         }
-        let request = client.derive(head, body + "}")?;
+        body.push(b'}');
+        let request = client.derive(head, body)?;
         Ok(StepRequest { request, is_conversation: false })
     }
 }

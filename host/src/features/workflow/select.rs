@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::Run;
 use super::call::{Outcome, Role, StepOutput};
-use super::definition::{Select, Step, parse_json};
+use super::definition::{Prompt, Select, Step};
+use super::lenient_json::whole_or_fenced;
 use crate::core::error::{Error, Kind, Result};
 use crate::core::wit::selecting::{Candidate, Selection};
 use crate::plugin::Selector;
@@ -27,12 +28,14 @@ impl Run<'_> {
     pub(super) async fn perform(
         &self,
         step: &Step,
-        prompt: Option<Result<String>>,
+        prompt: Option<Prompt>,
         role: Role,
     ) -> Result<Outcome> {
-        let prompt = prompt.transpose()?;
-        let question = self.question(prompt.as_deref(), role).await?;
+        let question = self.question(prompt.as_ref(), role).await?;
         let is_race = matches!(step.select, Select::First);
+        if let ([target], true) = (&step.asked[..], is_race) {
+            return self.call(step, target, &question, role).await;
+        }
         let each = if role == Role::LiveReply && !is_race { Role::Reply } else { role };
         let mut calls = Vec::with_capacity(step.asked.len());
         for target in &step.asked {
@@ -42,7 +45,8 @@ impl Run<'_> {
             return select_ok(calls).await.map(|(winner, _cancelled)| winner);
         }
         let mut entries = answered(step, join_all(calls).await)?;
-        let task = prompt.as_deref().or(self.input.as_str()).unwrap_or_default();
+        let task = prompt.as_ref().map(|it| it.text.as_str()).or(self.input.as_str());
+        let task = task.unwrap_or_default();
         let chosen = match &step.select {
             Select::Plugin(selector) => match self.ask_selector(selector, &entries).await? {
                 Selection::Pick(position) => position as usize,
@@ -114,7 +118,7 @@ fn answered(step: &Step, outcomes: Vec<Result<Outcome>>) -> Result<Vec<Entry<'_>
 
 /// The judge's prompt. The answers go as JSON, so that none can pass for another or for the
 /// instruction.
-fn judge_prompt(instruction: &str, task: &str, entries: &[Entry]) -> String {
+fn judge_prompt(instruction: &str, task: &str, entries: &[Entry]) -> Prompt {
     let answers = entries.iter().zip(1..).map(|((_, output), number)| {
         let mut answer = json!({ "number": number, "text": output.text });
         if !output.calls.is_empty() {
@@ -123,7 +127,7 @@ fn judge_prompt(instruction: &str, task: &str, entries: &[Entry]) -> String {
         answer
     });
     let material = json!({ "task": task, "answers": answers.collect::<Vec<_>>() });
-    format!("{instruction}\n\n{material:#}")
+    Prompt { text: format!("{instruction}\n\n{material:#}"), media_type: None }
 }
 
 /// The position of the answer that a judge chose: the first valid number in the last line that has
@@ -150,7 +154,7 @@ fn ballot(output: &StepOutput) -> serde_json::Value {
     }
     let words = output.text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
     let words = words.trim_end_matches(['.', '!', '。', '！']);
-    parse_json(&output.text).or_else(|| parse_json(words)).unwrap_or_else(|| words.into())
+    whole_or_fenced(&output.text).or_else(|| whole_or_fenced(words)).unwrap_or_else(|| words.into())
 }
 
 #[cfg(test)]

@@ -26,6 +26,7 @@ pub(super) fn check(config: &Config, targets: &Targets, problems: &mut Vec<Probl
             problems.extend(check_header_safe(&step.name, key.join("name")));
             check_models(step, &key, targets, problems);
             problems.extend(check_selection(config, step, &key));
+            problems.extend(check_for_each(step, &key));
         }
     }
 }
@@ -50,6 +51,15 @@ fn check_models(step: &WorkflowStep, key: &KeyPath, targets: &Targets, found: &m
             targets.check_serves(name, key, found);
         }
     }
+}
+
+fn check_for_each(step: &WorkflowStep, key: &KeyPath) -> Option<Problem> {
+    let (field, message) = match (&step.for_each, &step.prompt, step.max_items) {
+        (Some(_), None, _) => ("for_each", "needs `prompt` beside it, which reads each `item`"),
+        (None, _, Some(_)) => ("max_items", "needs `for_each` beside it"),
+        _ => return None,
+    };
+    Some(Problem::error(key.join(field), message))
 }
 
 fn check_selection(config: &Config, step: &WorkflowStep, key: &KeyPath) -> Option<Problem> {

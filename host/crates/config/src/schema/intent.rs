@@ -29,6 +29,9 @@ pub struct IntentSettings {
     pub timeout_ms: u64,
     /// Keeps unsure and flagged prompts on disk for review.
     pub keep_samples: bool,
+    /// The share of confident decisions that `llm` checks afterwards.
+    #[schemars(range(min = 0, max = 1))]
+    pub review: f64,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -63,6 +66,7 @@ impl Default for IntentSettings {
             llm: None,
             timeout_ms: 2000,
             keep_samples: false,
+            review: 0.0,
         }
     }
 }

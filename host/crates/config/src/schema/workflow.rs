@@ -34,15 +34,25 @@ pub struct WorkflowStep {
     /// The model or group that judges or merges.
     #[schemars(length(min = 1))]
     pub judge: Option<String>,
-    /// A template for the one message that the model gets; by default, the client's conversation.
+    /// A template for the one message that the model gets, or for a service's body; by default, the
+    /// client's conversation.
     #[schemars(length(min = 1))]
     pub prompt: Option<String>,
-    /// Steps to wait for, besides those that `prompt` reads.
+    /// An expression that gives a list. The step runs once for each element, as `item`.
+    #[schemars(length(min = 1))]
+    pub for_each: Option<String>,
+    /// With `for_each`: a longer list fails the step.
+    #[schemars(range(min = 1, max = 256), extend("default" = 16))]
+    pub max_items: Option<u32>,
+    /// Steps to wait for, besides those that `prompt`, `for_each` and `when` read.
     #[serde(default)]
     pub needs: Vec<String>,
-    /// A condition on the client's request; if it is false, the step is skipped.
+    /// A condition on the client's request or on other steps; if it is false, the step is skipped.
     #[schemars(length(min = 1))]
     pub when: Option<String>,
+    /// The step only judges, and is the reply only if no other step answers. By default this is
+    /// told from how a `when` reads it.
+    pub verdict: Option<bool>,
     /// Further tries of a call that has failed, after the model's own.
     #[serde(default)]
     #[schemars(range(max = 100))]
@@ -66,6 +76,10 @@ impl WorkflowStep {
     /// The models or groups that answer the step.
     pub fn asked(&self) -> impl Iterator<Item = &String> {
         self.model.iter().chain(&self.models)
+    }
+
+    pub fn max_items(&self) -> usize {
+        self.max_items.unwrap_or(16) as usize
     }
 
     pub fn selector(&self) -> Option<&str> {

@@ -33,6 +33,14 @@ pub enum Shelf {
     Details,
     /// The replies to background requests.
     Results,
+    /// What a tool loop's first turn has settled. Reading one renews it.
+    ToolLoops,
+}
+
+impl Shelf {
+    fn is_renewed_by_reading(self) -> bool {
+        matches!(self, Self::Items | Self::ToolLoops)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -52,7 +60,7 @@ struct Entry {
 #[derive(Clone)]
 pub struct Shelves {
     /// In a cluster, these hold only what Redis failed to take.
-    local: Arc<[FairCache<Entry>; 4]>,
+    local: Arc<[FairCache<Entry>; 5]>,
     cluster: Option<Arc<Redis>>,
     /// The gateway is stopping, so results must be saved as they come.
     is_stopping: Arc<AtomicBool>,
@@ -135,7 +143,7 @@ impl Shelves {
             return Ok(found);
         };
         let places: Vec<_> = addresses.iter().map(Address::place).collect();
-        let renewal = (first.shelf == Shelf::Items).then_some(self.ttl_seconds);
+        let renewal = first.shelf.is_renewed_by_reading().then_some(self.ttl_seconds);
         let shared = Box::pin(shared::get(redis, &places, renewal)).await;
         let is_complete = found.iter().all(Option::is_some);
         let shared = shared.or(is_complete.then(Vec::new)).context(NO_REDIS)?;
@@ -187,7 +195,7 @@ impl Shelves {
             self.local[shelf as usize].read(owner, |it| it.get(shortened(&secret)).cloned());
         let now = unix_seconds();
         let entry = entry.filter(|it| it.address.secret == secret && it.expires >= now)?;
-        if shelf == Shelf::Items {
+        if shelf.is_renewed_by_reading() {
             self.insert(Entry { expires: now + self.ttl_seconds, ..entry.clone() });
         }
         Some(entry.value)

@@ -1,18 +1,30 @@
 //! Which steps wait for which.
 
-use super::template::mentions;
+use super::mentions::{self, Mention};
 use crate::config::{self, KeyPath, Problem, did_you_mean};
+use crate::features::workflow::step_value::FIELDS;
 
 /// A step that another waits for, with the key that says so.
 type Need = (usize, KeyPath);
 
-/// For each step, the positions of those that it lists in `needs` or reads in its prompt.
-pub fn needs(
+/// How one step depends on the others, by their positions.
+pub struct Links {
+    /// Those that it lists in `needs`, or reads in `prompt`, `for_each` or `when`.
+    pub needs: Vec<usize>,
+    /// Those that its `when` reads.
+    pub when_reads: Vec<usize>,
+    /// Some step's `when` reads it, or reads a step that waits for it.
+    pub chooses: bool,
+    /// It judges the request or another answer, and does not answer the client.
+    pub is_verdict: bool,
+}
+
+pub fn links(
     workflow: &config::Workflow,
     key: &KeyPath,
     problems: &mut Vec<Problem>,
-) -> Vec<Vec<usize>> {
-    let mut all: Vec<Vec<Need>> = Vec::new();
+) -> Vec<Links> {
+    let (mut all, mut links, mut verdicts) = (Vec::<Vec<Need>>::new(), Vec::new(), Vec::new());
     for (position, step) in workflow.steps.iter().enumerate() {
         let (key, mut needs) = (key.join("steps").join(position), Vec::new());
         for (index, name) in step.needs.iter().enumerate() {
@@ -22,27 +34,71 @@ pub fn needs(
                 Err(problem) => problems.push(*problem),
             }
         }
-        let key = key.join("prompt");
-        let read = read_by(workflow, step.prompt.as_deref(), &key, problems);
-        needs.extend(read.into_iter().map(|needed| (needed, key.clone())));
+        let mut read = |field: &str, mentions: Vec<Mention>| {
+            let key = key.join(field);
+            let read = read_by(workflow, &mentions, &key, problems);
+            needs.extend(read.iter().map(|needed| (*needed, key.clone())));
+            read
+        };
+        let [prompt, for_each, when] =
+            [&step.prompt, &step.for_each, &step.when].map(|it| it.as_deref().unwrap_or_default());
+        read("prompt", mentions::in_template(prompt));
+        read("for_each", mentions::in_code(for_each));
+        let when_reads = read("when", mentions::in_code(when));
+        // What a step with no prompt answers is the conversation, which no prompt's answer can rival.
+        let judging = mentions::in_code(when).into_iter();
+        let judging = judging.filter(|it| it.field == Some("json") || step.prompt.is_none());
+        verdicts.extend(judging.map(|mention| mention.step));
+        let positions = needs.iter().map(|(needed, _)| *needed).collect();
+        links.push(Links { needs: positions, when_reads, chooses: false, is_verdict: false });
         all.push(needs);
     }
     problems.extend(cycle(workflow, &all));
-    all.into_iter().map(|needs| needs.into_iter().map(|(needed, _)| needed).collect()).collect()
+    for (step, links) in workflow.steps.iter().zip(&mut links) {
+        let seems_so = step.prompt.is_some() && verdicts.contains(&step.name.as_str());
+        links.is_verdict = step.verdict.unwrap_or(seems_so);
+    }
+    let mut choosing: Vec<usize> = links.iter().flat_map(|it| it.when_reads.clone()).collect();
+    while let Some(position) = choosing.pop() {
+        if !std::mem::replace(&mut links[position].chooses, true) {
+            choosing.extend(&links[position].needs);
+        }
+    }
+    links
 }
 
-/// The positions of the steps that a template names.
+/// The positions of the steps that are mentioned. A step or a field that does not exist is reported.
 pub fn read_by(
     workflow: &config::Workflow,
-    template: Option<&str>,
+    mentions: &[Mention],
     key: &KeyPath,
     problems: &mut Vec<Problem>,
 ) -> Vec<usize> {
-    let found = mentions(template.unwrap_or_default()).into_iter().filter_map(|mention| {
-        let found = find(workflow, mention.step, key);
-        found.map_err(|problem| problems.push(problem.within(mention.at))).ok()
-    });
-    found.collect()
+    let mut positions = Vec::new();
+    for Mention { step, at, field } in mentions {
+        let position = match find(workflow, step, key) {
+            Ok(position) => position,
+            Err(problem) => {
+                problems.push(problem.within(at.clone()));
+                continue;
+            }
+        };
+        positions.push(position);
+        let problem = match *field {
+            Some("items") if workflow.steps[position].for_each.is_none() => Problem::error(
+                key.clone(),
+                format!("`{step}` has no `for_each`, and so no `items`"),
+            ),
+            Some(field) if field != "items" && !FIELDS.contains(&field) => {
+                Problem::error(key.clone(), format!("a step has no `{field}`")).help(
+                    "it has `text`, `json`, `tool_calls`, `skipped` and, with `for_each`, `items`",
+                )
+            }
+            _ => continue,
+        };
+        problems.push(problem);
+    }
+    positions
 }
 
 fn find(workflow: &config::Workflow, name: &str, key: &KeyPath) -> Result<usize, Box<Problem>> {

@@ -1,13 +1,12 @@
 //! Templates. Only the config is ever compiled: what users and models wrote is passed in as values.
 
-use std::ops::Range;
-use std::sync::LazyLock;
+use std::collections::HashSet;
 
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::{Serde, ValueKind};
+use minijinja::value::ValueKind;
 use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior, Value, escape_formatter};
-use regex::Regex;
 
+use super::body::{self, Pieces};
 use crate::config::{KeyPath, Problem, did_you_mean};
 use crate::core::error::{Error, Kind, Result};
 
@@ -15,68 +14,115 @@ use crate::core::error::{Error, Kind, Result};
 const FUEL: u64 = 2_000_000;
 const NAME: &str = "template";
 const VARIABLES: [&str; 2] = ["input", "steps"];
-const FIELDS: [&str; 3] = ["text", "json", "skipped"];
-const STRING: &str = r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"#;
 
-pub struct Template(Environment<'static>);
+pub struct Template {
+    environment: Environment<'static>,
+    is_body: bool,
+}
 
-/// A step that a template names, and where.
-pub struct Mention<'a> {
-    pub step: &'a str,
-    pub at: Range<usize>,
-    field: Option<regex::Match<'a>>,
+/// Where a template stands in the config.
+#[derive(Clone, Copy, Default)]
+pub struct Place {
+    /// It writes the body of a call to a service.
+    pub is_body: bool,
+    /// Its step has `for_each`.
+    pub has_item: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Variables<'a> {
+    pub input: &'a Value,
+    pub steps: &'a Value,
+    pub item: Option<&'a Value>,
+}
+
+/// What a template has written.
+pub struct Prompt {
+    pub text: String,
+    /// Set if the text is a service's body.
+    pub media_type: Option<&'static str>,
+}
+
+impl From<Variables<'_>> for Value {
+    fn from(Variables { input, steps, item }: Variables) -> Self {
+        let all =
+            [("input", input), ("steps", steps)].into_iter().chain(item.map(|it| ("item", it)));
+        Self::from_pairs(all.map(|(name, value)| (name, value.clone())))
+    }
+}
+
+pub fn environment() -> Environment<'static> {
+    let mut environment = Environment::new();
+    environment.set_fuel(Some(FUEL));
+    environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    environment.set_auto_escape_callback(|_| AutoEscape::None);
+    environment.set_formatter(|out, state, value| match value.kind() {
+        ValueKind::Map | ValueKind::Seq | ValueKind::Bool | ValueKind::None => {
+            let json = serde_json::to_string(value).map_err(|_| ErrorKind::BadSerialization)?;
+            escape_formatter(out, state, &json.into())
+        }
+        _ => escape_formatter(out, state, value),
+    });
+    let syntax = SyntaxConfig::builder().keep_trailing_newline(true).build();
+    environment.set_syntax(syntax.expect("the delimiters are the usual ones"));
+    environment
+}
+
+/// Reports each of the variables in `read` that does not exist.
+pub fn check_variables(
+    environment: &Environment,
+    read: HashSet<String>,
+    has_item: bool,
+    key: &KeyPath,
+    problems: &mut Vec<Problem>,
+) {
+    let is_known = |name: &str| {
+        VARIABLES.contains(&name)
+            || (has_item && name == "item")
+            || environment.globals().any(|(known, _)| known == name)
+    };
+    let mut unknown: Vec<String> = read.into_iter().filter(|name| !is_known(name)).collect();
+    unknown.sort();
+    problems.extend(unknown.into_iter().map(|name| {
+        Problem::error(key.clone(), format!("there is no variable `{name}`"))
+            .help("there are `input`, `steps.NAME` or `steps['NAME']`, and with `for_each` `item`")
+            .maybe_help(did_you_mean(&name, VARIABLES))
+    }));
 }
 
 impl Template {
-    pub fn compile(source: &str, key: &KeyPath, problems: &mut Vec<Problem>) -> Option<Self> {
-        let mut environment = Environment::new();
-        environment.set_fuel(Some(FUEL));
-        environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
-        environment.set_auto_escape_callback(|_| AutoEscape::None);
-        environment.set_formatter(|out, state, value| match value.kind() {
-            ValueKind::Map | ValueKind::Seq | ValueKind::Bool | ValueKind::None => {
-                let json = serde_json::to_string(value).map_err(|_| ErrorKind::BadSerialization)?;
-                escape_formatter(out, state, &json.into())
-            }
-            _ => escape_formatter(out, state, value),
-        });
-        let syntax = SyntaxConfig::builder().keep_trailing_newline(true).build();
-        environment.set_syntax(syntax.expect("the delimiters are the usual ones"));
+    pub fn compile(
+        source: &str,
+        Place { is_body, has_item }: Place,
+        key: &KeyPath,
+        problems: &mut Vec<Problem>,
+    ) -> Option<Self> {
+        let mut environment = environment();
+        if is_body {
+            environment.set_formatter(body::write_value);
+        }
         if let Err(error) = environment.add_template_owned(NAME, source.to_owned()) {
             let problem = Problem::error(key.clone(), format!("not a valid template: {error}"));
             problems.push(problem);
             return None;
         }
         let read = environment.get_template(NAME).ok()?.undeclared_variables(false);
-        let is_known = |name: &str| {
-            VARIABLES.contains(&name) || environment.globals().any(|(known, _)| known == name)
-        };
-        let mut unknown: Vec<&String> = read.iter().filter(|name| !is_known(name)).collect();
-        unknown.sort();
-        problems.extend(unknown.into_iter().map(|name| {
-            Problem::error(key.clone(), format!("there is no variable `{name}`"))
-                .help("a template has `input`, and `steps.NAME` or `steps['NAME']`")
-                .maybe_help(did_you_mean(name, VARIABLES))
-        }));
-        let fields = mentions(source).into_iter().filter_map(|mention| mention.field);
-        problems.extend(fields.map(|it| it.as_str()).filter(|it| !FIELDS.contains(it)).map(|it| {
-            Problem::error(key.clone(), format!("a step has no `{it}`"))
-                .help("it has `text`, `json` and `skipped`")
-        }));
-        Some(Self(environment))
+        check_variables(&environment, read, has_item, key, problems);
+        Some(Self { environment, is_body })
     }
 
-    /// `steps` pairs names with values from [`step_value`].
-    pub fn render<'a>(
-        &self,
-        input: &Value,
-        steps: impl Iterator<Item = (&'a str, Value)>,
-        max_bytes: usize,
-    ) -> Result<String> {
-        let context = [("input", input.clone()), ("steps", Value::from_pairs(steps))];
-        let template = self.0.get_template(NAME);
-        let why = match template.and_then(|template| template.render(Value::from_pairs(context))) {
-            Ok(text) if text.len() <= max_bytes => return Ok(text),
+    pub fn render(&self, variables: Variables, max_bytes: usize) -> Result<Prompt> {
+        let written = self.environment.get_template(NAME).and_then(|template| {
+            if !self.is_body {
+                return Ok(Some(Prompt { text: template.render(variables)?, media_type: None }));
+            }
+            let mut pieces = Pieces::default();
+            template.render_captured_to(variables, &mut pieces)?;
+            Ok(pieces.into_body().map(|(text, it)| Prompt { text, media_type: Some(it) }))
+        });
+        let why = match written {
+            Ok(Some(prompt)) if prompt.text.len() <= max_bytes => return Ok(prompt),
+            Ok(None) => "wrote a body that begins as JSON, and is not valid JSON".to_owned(),
             Ok(_) => "wrote more than `server.max_body_bytes`".to_owned(),
             Err(error) if error.kind() == ErrorKind::OutOfFuel => "did too much work".to_owned(),
             Err(error) if error.kind() == ErrorKind::UndefinedError => format!(
@@ -91,66 +137,18 @@ impl Template {
     }
 }
 
-/// What a template sees of a step: its text, or none if it was skipped.
-pub fn step_value(text: Option<&str>) -> Value {
-    let json = text.and_then(parse_json).map_or(Value::UNDEFINED, |json| Serde(json).into());
-    let values = [text.unwrap_or_default().into(), json, text.is_none().into()];
-    Value::from_pairs(FIELDS.into_iter().zip(values))
-}
-
-/// Models often put the JSON that was asked for in a code fence, with words around it.
-pub fn parse_json(text: &str) -> Option<serde_json::Value> {
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).ok().or_else(|| {
-        let (_, fenced) = text.split_once("```")?;
-        let fenced = fenced.trim_start_matches(|c: char| c.is_ascii_alphabetic());
-        let mut values = serde_json::Deserializer::from_str(fenced).into_iter();
-        values.next()?.ok().filter(|_| fenced[values.byte_offset()..].trim().starts_with("```"))
-    })
-}
-
-/// Finds the steps that a template names. The engine's own list of variables would miss
-/// `steps['a']` and `steps.a.text[:9]`.
-pub fn mentions(source: &str) -> Vec<Mention<'_>> {
-    static TAG: LazyLock<Regex> = LazyLock::new(|| {
-        let inert = r"\{#.*?#\}|\{%[-+]?\s*raw\s*[-+]?%\}.*?endraw";
-        let tag = format!(r#"(?s){inert}|(\{{[{{%](?:{STRING}|[^"'])*?[}}%]\}})"#);
-        Regex::new(&tag).expect("a valid regex")
-    });
-    static STEP: LazyLock<Regex> = LazyLock::new(|| {
-        let step = r#"\bsteps(?:\.(\w+)|\[\s*(?:'([^']*)'|"([^"]*)")\s*\])(?:\.(\w+))?"#;
-        Regex::new(&format!(r"(?s){STRING}|\.\w+|{step}")).expect("a valid regex")
-    });
-    let tags = TAG.captures_iter(source).filter_map(|found| found.get(1));
-    let mentions = tags.flat_map(|tag| {
-        STEP.captures_iter(tag.as_str()).filter_map(move |found| {
-            let step = (1..=3).find_map(|group| found.get(group))?;
-            let at = tag.start() + step.start()..tag.start() + step.end();
-            Some(Mention { step: step.as_str(), at, field: found.get(4) })
-        })
-    });
-    mentions.collect()
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+    use crate::features::workflow::step_value::StepValue;
 
     fn render(source: &str, answer: &str) -> Result<String> {
-        let mut problems = Vec::new();
-        let template = Template::compile(source, &KeyPath::default(), &mut problems);
+        let (key, mut problems) = (KeyPath::default(), Vec::new());
+        let template = Template::compile(source, Place::default(), &key, &mut problems);
         assert!(problems.is_empty(), "{problems:?}");
-        let steps = [("a", step_value(Some(answer)))].into_iter();
-        template.unwrap().render(&"{{ 7 * 7 }} <b>".into(), steps, 100)
-    }
-
-    #[test]
-    fn steps_are_found_in_code_and_nowhere_else() {
-        let source = "steps.prose {# steps.comment #}{% raw %}{{ steps.raw }}{% endraw %}\
-            {{ '}} steps.string' ~ steps.a.text[:9] }}{% if steps['b-c'].json.steps.d %}{% endif %}";
-        let found: Vec<_> = mentions(source).into_iter().map(|it| &source[it.at]).collect();
-        assert_eq!(found, ["a", "b-c"]);
+        let steps = Value::from_pairs([("a", StepValue::answer(answer, "", false))]);
+        let variables = Variables { input: &"{{ 7 * 7 }} <b>".into(), steps: &steps, item: None };
+        template.unwrap().render(variables, 100).map(|prompt| prompt.text)
     }
 
     #[test]
@@ -175,12 +173,5 @@ mod tests {
             let error = render(source, "prose").unwrap_err();
             assert!(error.message.contains(expected), "{source}: {}", error.message);
         }
-    }
-
-    #[test]
-    fn json_is_found_in_a_fence() {
-        let fenced = "Here:\r\n```JSON\r\n{\"a\": \"```\"}\r\n```\r\nDone.";
-        assert_eq!(parse_json(fenced), Some(json!({ "a": "```" })));
-        assert_eq!(parse_json("```\n1 + 1\n```"), None);
     }
 }
