@@ -4,6 +4,7 @@ mod encoder;
 mod eval;
 mod feedback;
 mod llm;
+mod review;
 mod rules;
 
 use agentrouter_harness::*;

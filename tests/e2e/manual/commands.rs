@@ -39,6 +39,9 @@ follow! {
     history: "docs/sessions.md",
     degrading: "examples/degrade.toml",
     a_workflow: "examples/report-to-email.toml",
+    a_sales_report: "examples/sales-report.toml",
+    escalating: "examples/escalate.toml",
+    price_classes: "examples/price-classes.toml",
     services: "examples/services.toml",
     a_new_adapter: "host/templates/adapter/README.md",
     a_new_dialect: "host/templates/dialect/README.md",
@@ -234,6 +237,26 @@ async fn a_workflow(reader: &mut Reader) {
     let _gateway = reader.serve("DEEPSEEK_API_KEY=").await;
     assert_mentions(&reader.run("curl").await, &[r#""model":"report""#, Mock::GREETING]);
     assert_eq!(mock.count(), 2);
+}
+
+async fn a_sales_report(reader: &mut Reader) {
+    let mock = with_example(reader, &[("ANTHROPIC_URL", ""), ("CALCULATOR_URL", "")]).await;
+    mock.once(Turn::text(r#"{"tasks": []}"#));
+    reader.leave_out("python3", "its port is fixed: the example's own test runs it on a free one");
+    let _gateway = reader.serve("ANTHROPIC_API_KEY=").await;
+    assert_mentions(&reader.run("curl").await, &[r#""model":"sales-report""#, Mock::GREETING]);
+}
+
+async fn escalating(reader: &mut Reader) {
+    let _mock = with_example(reader, &[("ANTHROPIC_URL", "")]).await;
+    let _gateway = reader.serve("ANTHROPIC_API_KEY=").await;
+    assert_mentions(&reader.run("curl").await, &["x-agentrouter-model: strong"]);
+}
+
+async fn price_classes(reader: &mut Reader) {
+    let _mock = with_example(reader, &[("ANTHROPIC_URL", "")]).await;
+    let _gateway = reader.serve("ANTHROPIC_API_KEY=").await;
+    assert_mentions(&reader.run("curl").await, &["x-agentrouter-model: medium"]);
 }
 
 async fn services(reader: &mut Reader) {

@@ -54,3 +54,39 @@ async fn cycles_and_mistakes_in_templates_and_conditions() {
     ];
     assert_mentions(&refusal(&steps.concat()).await, &expected);
 }
+
+#[tokio::test]
+async fn mistakes_in_lists_services_and_conditions_on_steps() {
+    let steps = [
+        step("one", "model = 'a'; when = 'steps.two.json.ok'"),
+        step("two", "model = 'a'; prompt = '{{ item }}'; for_each = 'steps.one.json'"),
+        step("three", "model = 'a'; when = 'steps.tow.skipped or steps.one.text > 1'"),
+        step("four", "model = 'a'; prompt = '{{ item }} {{ steps.one.items }}'"),
+        step("five", "model = 'a'; prompt = 'x'; for_each = '{{ input }}'"),
+        step("six", "model = 'runner'"),
+        step("seven", "models = ['runner', 'a']; prompt = 'x'"),
+        step("eight", "models = ['a', 'a']; select = 'judge'; judge = 'runner'"),
+        model_block("runner", "http", "http://127.0.0.1:9/run"),
+        rule_block("r", "a") + "condition = 'steps.one.skipped'",
+    ];
+    let expected = [
+        "the steps form a cycle: `one` needs `two` needs `one`",
+        "steps[2].when: there is no step `tow`",
+        "text cannot be compared with a number",
+        "steps[3].prompt: there is no variable `item`",
+        "`one` has no `for_each`",
+        "steps[4].for_each: not a valid expression",
+        "steps[5].prompt: required",
+        "which `a` cannot take",
+        "steps[7].judge: `runner` is a plain HTTP service",
+        "routing_rules[0].condition: only the `when`",
+    ];
+    assert_mentions(&refusal(&steps.concat()).await, &expected);
+
+    let steps = step("one", "model = 'a'; max_items = 2")
+        + &step("two", "model = 'a'; for_each = '[1]'")
+        + "[intent]\nreview = 0.1";
+    let expected =
+        ["max_items: needs `for_each`", "for_each: needs `prompt`", "review: needs `llm`"];
+    assert_mentions(&refusal(&steps).await, &expected);
+}

@@ -2,8 +2,12 @@
 
 mod access;
 mod chains;
+mod choices;
+mod examples;
 mod fan_out;
+mod for_each;
 mod loading;
+mod services;
 
 use agentrouter_harness::*;
 
@@ -18,12 +22,16 @@ struct Rig {
 impl Rig {
     /// `workflow` follows the workflow's name: its keys, its steps, then any other sections.
     async fn start(workflow: &str) -> Self {
+        Self::with_capacity(1, workflow).await
+    }
+
+    async fn with_capacity(capacity: usize, workflow: &str) -> Self {
         let [a, b, c] = [Mock::start().await, Mock::start().await, Mock::start().await];
         let mut config = "retry.attempts = 0\ncircuit_breaker.failure_threshold = 99".to_owned();
         for (mock, name, kind) in [(&a, "a", "openai"), (&b, "b", "anthropic"), (&c, "c", "openai")]
         {
             mock.always(Turn::text(&format!("from {name}")));
-            config += &(mock.model(name, kind) + "capacity = 1\n");
+            config += &(mock.model(name, kind) + &format!("capacity = {capacity}\n"));
         }
         let gateway = Gateway::start(&format!("{config}{FLOW}{workflow}")).await;
         Self { gateway, a, b, c }
