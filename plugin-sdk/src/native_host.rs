@@ -86,6 +86,7 @@ pub struct Request {
     method: String,
     path: String,
     key: Option<String>,
+    team: Option<String>,
     budget_left: Option<f64>,
     text: Option<String>,
     has_tools: bool,
@@ -154,7 +155,9 @@ impl Request {
         path, with_path: &str => String;
         /// The name of the caller's key.
         key, with_key: &str => Option<String>;
-        /// The US dollars left in the key's budget.
+        /// The name of the key's team.
+        team, with_team: &str => Option<String>;
+        /// The US dollars left in the key's budget or its team's, whichever is less.
         budget_left, with_budget_left: f64 => Option<f64>;
         /// What the person last wrote, in any client API, skipping tool results.
         text, with_text: &str => Option<String>;

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use http::StatusCode;
 
 use super::key::Key;
-use super::keys::TokenHash;
+use super::tokens::TokenHash;
 use crate::core::error::Error;
+use crate::core::request::KeyView;
 use crate::store::{Digest, Holder};
 use crate::upstream::{CallerId, Model};
 
@@ -38,6 +39,10 @@ impl Caller {
 
     pub fn key_name(&self) -> Option<Arc<str>> {
         self.key.as_ref().map(|key| key.name.clone())
+    }
+
+    pub fn key_view(&self) -> Option<Arc<dyn KeyView>> {
+        self.key.clone().map(|key| key as _)
     }
 
     /// Whether the key lists the workflow. Each of its steps needs permission too.

@@ -49,7 +49,10 @@ impl Fingerprint {
     /// Adds the request's values for the things that plugins have read of their callers.
     pub fn and_answers(self, caller_fields: &BTreeSet<CallerField>, request: &Request) -> Self {
         let answers = caller_fields.iter().map(|field| match field {
-            CallerField::Key => json!([request.key.as_deref()]),
+            CallerField::Key => match request.team() {
+                Some(team) => json!({ "key": request.key_name(), "team": team }),
+                None => json!([request.key_name()]),
+            },
             CallerField::Header(name) => json!([name, request.header(name)]),
         });
         answers.fold(self, |key, answer| key.and(answer.to_string()))

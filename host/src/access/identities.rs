@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
-use super::keys::configured_hash;
+use super::tokens::configured_hash;
 use crate::config;
 use crate::store::KeyId;
 

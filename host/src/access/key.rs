@@ -4,9 +4,10 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::keys::TokenHash;
 use super::terms::{SharedGrants, Team, Terms};
+use super::tokens::TokenHash;
 use crate::config::{self, Config, Directory, Expiry};
+use crate::core::request::KeyView;
 use crate::store::{Account, Limits};
 use crate::telemetry::Name;
 use crate::upstream::Model;
@@ -114,11 +115,6 @@ impl Key {
         self.all_terms().any(|it| it.tokens_per_minute.is_some() || it.budget.is_some())
     }
 
-    /// The dollars that it may still spend: the less of what its own budget and its team's leave.
-    pub fn budget_left(&self) -> Option<f64> {
-        self.all_terms().filter_map(Terms::own_budget_left).reduce(f64::min)
-    }
-
     /// The key's `capture`, or else its team's.
     #[allow(dead_code)]
     pub fn capture(&self) -> Option<bool> {
@@ -135,6 +131,20 @@ impl Key {
 
     fn may_reach(&self, names: &[&str]) -> bool {
         self.all_terms().all(|terms| terms.allows(names))
+    }
+}
+
+impl KeyView for Key {
+    fn name(&self) -> &Arc<str> {
+        &self.name
+    }
+
+    fn team(&self) -> Option<&str> {
+        self.team.as_ref().map(|team| &*team.name)
+    }
+
+    fn budget_left(&self) -> Option<f64> {
+        self.all_terms().filter_map(Terms::own_budget_left).reduce(f64::min)
     }
 }
 

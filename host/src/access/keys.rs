@@ -4,52 +4,25 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use foldhash::{HashMap, HashSet};
-use http::{HeaderMap, header};
-use sha2::{Digest, Sha256};
 
 use super::identities::Identities;
 use super::key::{Key, Maker, Origin};
+use super::run_time::RunTimeKeys;
 use super::terms::{SharedGrants, Team};
+use super::tokens::{PERSON_PREFIX, TokenHash, configured_hash, hash_token};
 use crate::config::{self, Config};
 use crate::store::Limits;
 use crate::telemetry::Name;
 
-/// Begins the name of the key that a person's JWT stands for.
-const PERSON_PREFIX: &str = "person:";
-
-pub type TokenHash = [u8; 32];
-
 #[derive(Clone)]
 pub struct Keys {
+    /// These two hold the config's keys.
     by_hash: HashMap<TokenHash, Arc<Key>>,
     by_name: HashMap<Arc<str>, Arc<Key>>,
-    teams: HashMap<Arc<str>, Arc<Team>>,
-    maker: Arc<Maker>,
-    /// Whether a config that this process served earlier listed any key.
+    pub(super) run_time: Arc<RunTimeKeys>,
+    /// Whether a config that this process served earlier listed any key, or awaited one.
     had_keys: bool,
     allows_anonymous: bool,
-}
-
-pub fn hash_token(token: &[u8]) -> TokenHash {
-    Sha256::digest(token).into()
-}
-
-pub(super) fn configured_hash(key: &config::Key) -> Option<TokenHash> {
-    match &key.key {
-        Some(plain) => Some(hash_token(plain.expose().trim().as_bytes())),
-        None => hex::FromHex::from_hex(key.key_sha256.as_ref()?).ok(),
-    }
-}
-
-/// The tokens in each of the headers that may carry one.
-pub fn presented_tokens(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
-    let bearer = headers.get(header::AUTHORIZATION).and_then(|value| {
-        let (scheme, token) = value.as_bytes().split_at_checked("bearer ".len())?;
-        scheme.eq_ignore_ascii_case(b"bearer ").then_some(token)
-    });
-    let others =
-        ["x-api-key", "api-key"].into_iter().filter_map(|name| Some(headers.get(name)?.as_bytes()));
-    bearer.into_iter().chain(others).map(<[u8]>::trim_ascii).filter(|token| !token.is_empty())
 }
 
 impl Keys {
@@ -73,16 +46,39 @@ impl Keys {
         Self {
             by_name: by_hash.values().map(|key| (key.name.clone(), key.clone())).collect(),
             by_hash,
-            teams,
-            maker: Arc::new(maker),
-            had_keys: false,
+            run_time: Arc::new(RunTimeKeys::new(config, maker, teams)),
+            had_keys: config.awaits_keys(),
             allows_anonymous: config.server.allow_anonymous,
         }
     }
 
-    #[allow(dead_code)]
     pub fn team(&self, name: &str) -> Option<Arc<Team>> {
-        self.teams.get(name).cloned()
+        self.run_time.index.load().teams.get(name).cloned()
+    }
+
+    /// The config's teams and the stored ones, by name.
+    pub fn teams(&self) -> Vec<Arc<Team>> {
+        let mut teams: Vec<_> = self.run_time.index.load().teams.values().cloned().collect();
+        teams.sort_unstable_by(|one, other| one.name.cmp(&other.name));
+        teams
+    }
+
+    /// The config's keys and the stored ones that are `wanted`, by name.
+    pub fn matching(&self, wanted: impl Fn(&Key) -> bool) -> Vec<Arc<Key>> {
+        let index = self.run_time.index.load();
+        let all = self.by_name.values().chain(index.by_name.values());
+        let mut keys: Vec<_> = all.filter(|key| key.is_listed() && wanted(key)).cloned().collect();
+        keys.sort_unstable_by(|one, other| one.name.cmp(&other.name));
+        keys
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_hash.is_empty() && self.run_time.index.load().stored.keys.is_empty()
+    }
+
+    /// False while neither the database nor its local copy could be read.
+    pub fn are_known(&self) -> bool {
+        self.run_time.index.load().stored.is_known()
     }
 
     /// The key of a person who has proved who they are in another way, as with a JWT. It has no
@@ -93,23 +89,32 @@ impl Keys {
         // No name in a config begins with a space.
         let identity = format!(" {PERSON_PREFIX}{id}");
         let origin = Origin {
-            account: self.maker.limits.separate_account(&name, &hash_token(identity.as_bytes())),
+            account: self
+                .run_time
+                .maker
+                .limits
+                .separate_account(&name, &hash_token(identity.as_bytes())),
             identity: identity.into(),
             team: Some(team),
             owner: Some(Name::of(id)),
             secret_hash: None,
         };
         let terms = config::Terms { name: &name, ..config::Terms::default() };
-        Some(self.maker.key(terms, origin, &mut SharedGrants::default()))
+        Some(self.run_time.maker.key(terms, origin, &mut SharedGrants::default()))
     }
 
     /// Called on a reload, so that removing the last key does not open the gateway to everyone.
     pub fn follow(&mut self, previous: &Self) {
-        self.had_keys = previous.had_keys || !previous.by_hash.is_empty();
+        self.had_keys |= previous.had_keys || !previous.by_hash.is_empty();
     }
 
     pub fn are_required(&self) -> bool {
-        !self.by_hash.is_empty() || (self.had_keys && !self.allows_anonymous)
+        !self.by_hash.is_empty() || {
+            let stored = &self.run_time.index.load().stored;
+            let had_keys = self.had_keys || stored.had_keys;
+            // Keys that cannot be read may be there.
+            !stored.keys.is_empty() || !stored.is_known() || (had_keys && !self.allows_anonymous)
+        }
     }
 
     /// Revokes each key whose secret is not in `listed`, or whose name has another secret there.
@@ -131,10 +136,17 @@ impl Keys {
 
     /// The key with this secret, even if it has expired.
     pub fn find(&self, hash: &TokenHash) -> Option<Arc<Key>> {
-        self.by_hash.get(hash).filter(|key| key.is_listed()).cloned()
+        let in_config = self.by_hash.get(hash).filter(|key| key.is_listed()).cloned();
+        in_config.or_else(|| self.run_time.index.load().by_hash.get(hash).cloned())
+    }
+
+    /// The key with this name, even if it has expired.
+    pub fn listed(&self, name: &str) -> Option<Arc<Key>> {
+        let in_config = self.by_name.get(name).filter(|key| key.is_listed()).cloned();
+        in_config.or_else(|| self.run_time.index.load().by_name.get(name).cloned())
     }
 
     pub fn named(&self, name: &str) -> Option<Arc<Key>> {
-        self.by_name.get(name).filter(|key| key.is_listed() && !key.has_expired()).cloned()
+        self.listed(name).filter(|key| !key.has_expired())
     }
 }

@@ -125,7 +125,7 @@ fn configured(snapshot: &Snapshot) -> HashSet<(&'static str, &str)> {
         .chain([("model", Name::NONE.as_str())])
         .chain(config.routing_rules.iter().map(|rule| ("rule", rule.name.as_str())))
         .chain(config.intents.iter().map(|intent| ("intent", intent.name.as_str())))
-        .chain(config.keys.iter().map(|key| ("key", key.name.as_str())))
+        .chain(snapshot.keys.matching(|_| true).iter().map(|key| ("key", key.label.as_str())))
         .collect()
 }
 
@@ -186,9 +186,12 @@ impl Families<'_> {
                 .filter_map(|(model, now)| Some((label("model", model), read(now)?)));
             self.gauge(name, help, samples)?;
         }
-        let budgets = snapshot.config.keys.iter().filter_map(|key| {
-            Some((label("key", &key.name), snapshot.keys.named(&key.name)?.budget_left()?))
-        });
+        let (keys, teams) = (snapshot.keys.matching(|_| true), snapshot.keys.teams());
+        let budgets =
+            teams.iter().filter_map(|it| Some((label("team", &it.name), it.own_budget_left()?)));
+        self.gauge("team_budget_left_usd", "What a team may still spend in this period.", budgets)?;
+        let budgets =
+            keys.iter().filter_map(|it| Some((label("key", &it.name), it.own_budget_left()?)));
         self.gauge("key_budget_left_usd", "What a key may still spend in this period.", budgets)?;
 
         let plugins = || snapshot.plugin_set.iter().map(|one| (label("plugin", &one.name), one));

@@ -2,6 +2,7 @@
 
 mod guard;
 mod identity;
+mod keys;
 mod listener;
 mod metrics;
 mod page;
@@ -62,6 +63,7 @@ impl Admin {
             .route("/api/explain", post(playground::explain))
             .route("/api/send", post(playground::send))
             .route("/api/reload", post(reload))
+            .merge(keys::routes())
             .merge(samples::routes())
             .fallback(not_found)
             .layer(middleware::from_fn_with_state(guarded, guard::guard))

@@ -51,6 +51,7 @@ pub async fn status(State(admin): State<Admin>) -> Json<Value> {
             "error": ledger_error.as_deref().map(|text| scrubber.scrub(text)),
             "budgets_refused": budgets_refused,
         },
+        "keys_error": admin.gateway.services.registry.fault().map(|text| scrubber.scrub(&text).into_owned()),
         "needs_key": snapshot.keys.are_required(),
         "models": models.iter().map(|model| describe(model)).collect::<Value>(),
         "targets": snapshot.routing.targets.names(),
@@ -76,15 +77,16 @@ fn describe(model: &Model) -> Value {
 }
 
 fn keys(snapshot: &Snapshot) -> Value {
-    let keys = snapshot.config.keys.iter().filter_map(|key| snapshot.keys.named(&key.name));
-    keys.map(|key| {
-        let budget = key.budget.map(|(period, most)| {
+    let keys = snapshot.keys.matching(|key| !key.has_expired());
+    keys.iter()
+        .map(|key| {
+            let budget = key.budget.map(|(period, most)| {
             let spent = key.account.spent(period);
             json!({ "usd": to_usd(most), "period": period.as_str(), "spent_usd": to_usd(spent) })
         });
-        json!({ "name": &*key.name, "budget": budget })
-    })
-    .collect()
+            json!({ "name": &*key.name, "budget": budget })
+        })
+        .collect()
 }
 
 pub async fn usage(State(admin): State<Admin>, query: Parameters<Grouping>) -> Outcome {

@@ -120,7 +120,9 @@ impl<'a> Settings<'a> {
             model,
             context_window: members.iter().filter_map(|member| member.context_window).min(),
             max_output_tokens: members.iter().filter_map(|member| member.max_output_tokens).min(),
-            needs_key: !config.keys.is_empty(),
+            needs_key: !config.keys.is_empty()
+                || config.awaits_keys()
+                || super::entries::has_had_keys(config)?,
             may_see: members.iter().any(|member| member.supports.vision != Some(false)),
         })
     }

@@ -39,6 +39,9 @@ impl Explain {
         let request = self.request()?;
         let (config, mut problems) = read_config(source, None).await?;
         let services = Services::new(&config)?;
+        if self.key.is_some() {
+            services.load_stored_keys(false)?;
+        }
         let generation = Generation::load(config, &services, None, &mut problems).await;
         let generation = generation.ok_or_else(|| source.report(&problems))?;
         let request = request.sent_by(&generation, self.key.as_deref())?;

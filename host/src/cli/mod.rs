@@ -4,6 +4,7 @@ mod catalog;
 mod connect;
 mod console;
 mod demo;
+mod entries;
 mod explain;
 mod import;
 mod init;
@@ -14,6 +15,7 @@ mod plugin;
 mod probes;
 mod serve;
 mod table;
+mod team;
 mod usage;
 mod validate;
 
@@ -83,9 +85,12 @@ enum Command {
     /// Work with the catalogue of models and prices
     #[command(subcommand)]
     Catalog(catalog::Catalog),
-    /// Make keys for clients
+    /// Make, list, change, rotate and revoke clients' keys
     #[command(subcommand)]
     Key(key::Key),
+    /// Make, list, change and remove teams
+    #[command(subcommand)]
+    Team(team::Team),
     /// Report requests, tokens and cost from the ledger
     Usage(usage::Usage),
     /// Work with the config's intents
@@ -132,7 +137,8 @@ async fn execute(arguments: Arguments) -> Result<()> {
         Some(Command::Console(console)) => console.run(&without_secrets()?),
         Some(Command::Models(models)) => models.run(&without_secrets()?).await,
         Some(Command::Catalog(catalog)) => catalog.run(&arguments.config).await,
-        Some(Command::Key(key)) => key.run(),
+        Some(Command::Key(key)) => key.run(without_secrets),
+        Some(Command::Team(team)) => team.run(&without_secrets()?),
         Some(Command::Usage(usage)) => usage.run(&without_secrets()?),
         Some(Command::Plugin(plugin)) => plugin.run(&arguments.config).await,
         Some(Command::Intent(intent)) => intent.run(&without_secrets()?).await,

@@ -35,6 +35,7 @@ pub async fn serve(source: &Source, origin: Origin) -> Result<()> {
 
     let services = Services::new(&config)?;
     services.telemetry.start_tracing(&config.telemetry)?;
+    services.load_stored_keys(true)?;
     let generation = Generation::load(config, &services, None, &mut problems).await;
     let generation = generation.ok_or_else(|| source.report(&problems))?;
     if !problems.is_empty() {
@@ -44,6 +45,11 @@ pub async fn serve(source: &Source, origin: Origin) -> Result<()> {
     }
     if generation.config.log.file.is_some() {
         problems.chunks(1).for_each(|warning| tracing::warn!("{}", source.report(warning)));
+    }
+    if generation.keys.are_required() && generation.keys.is_empty() {
+        tracing::warn!(
+            "callers need a key, and there is none yet; `agentrouter key add` makes one"
+        );
     }
     services.intents.adopt(generation.features.training_set.clone()).await?;
     let server = Server::bind(&generation.config.server, predecessor).await?;

@@ -30,7 +30,7 @@ pub fn ask<'a>(
     chat: Value,
 ) -> BoxFuture<'a, Result<String>> {
     async move {
-        let (snapshot, key) = (exchange.snapshot.clone(), caller.key_name());
+        let (snapshot, key) = (exchange.snapshot.clone(), caller.key_view());
         let head = snapshot.dialects.apis.chat.head();
         let request = Request::composed(head, chat.to_string(), key, snapshot)?;
         let job = Job::new(&exchange.child(), request, caller.clone(), route);

@@ -78,14 +78,12 @@ impl Environment for Snapshot {
         target.iter().flat_map(|it| &it.members).map(|model| model.name().to_owned()).collect()
     }
 
-    fn budget_left(&self, key: &str) -> Option<f64> {
-        self.keys.named(key)?.budget_left()
-    }
-
     fn model_state(&self, name: &str, request: &Request) -> Option<ModelState> {
         let address = request.head.extensions.get().copied().map(CallerId::Address);
-        let (caller, targets) =
-            (request.key.clone().map(CallerId::Key).or(address), &self.routing.targets);
+        let (caller, targets) = (
+            request.key.as_ref().map(|key| CallerId::Key(key.name().clone())).or(address),
+            &self.routing.targets,
+        );
         let state = |model: &Arc<Model>| {
             let state = model.scheduler.state_for(caller.as_ref());
             ModelState { healthy: state.healthy && model.config.enabled, ..state }

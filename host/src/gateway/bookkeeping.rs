@@ -22,7 +22,7 @@ pub fn open(config: &Config, redis: Option<&Arc<Redis>>) -> Result<(Arc<Ledger>,
     ledger.check_version()?;
     let cluster = redis.map(|redis| Cluster::new(redis.clone(), &ledger.run));
     let limits = Limits::new(&ledger.run, cluster);
-    if config.keys.iter().any(|key| key.budget.is_some()) {
+    if config.terms().any(|terms| terms.budget.is_some()) {
         load_spending(&ledger, &limits);
     }
     Ok((Arc::new(ledger), Arc::new(limits)))
@@ -30,7 +30,7 @@ pub fn open(config: &Config, redis: Option<&Arc<Redis>>) -> Result<(Arc<Ledger>,
 
 /// The first load also needs a ledger that can be written. With a read-only one, each restart
 /// would give every budget back what the last run had spent.
-fn load_spending(ledger: &Ledger, limits: &Limits) -> bool {
+pub fn load_spending(ledger: &Ledger, limits: &Limits) -> bool {
     let spending = ledger.read_spending(!limits.has_read_ledger());
     spending.map(|spending| limits.load(&spending)).is_some()
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::hash_key;
 use super::key_identities::KeyIdentities;
 use super::services::Services;
-use crate::access::Keys;
+use crate::access::{Keys, clashes};
 use crate::config::{Config, Problem};
 use crate::dispatch::{FilterSet, Snapshot};
 use crate::features::Features;
@@ -59,6 +59,8 @@ impl Generation {
         let mut key_identities = KeyIdentities::load(&config, services, earlier).await;
         let mut keys = Keys::new(&config, &services.limits, &mut key_identities.identities);
         previous.inspect(|previous| keys.follow(&previous.keys));
+        services.registry.attach(&keys);
+        problems.extend(clashes(&config, &services.registry.stored()));
         let parts = Parts { config, plugin_set, servers, keys, key_identities };
         let generation = Self::assemble(parts, services, previous, problems).await;
         generation.filter(|_| !problems.iter().any(Problem::is_error))

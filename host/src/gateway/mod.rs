@@ -1,6 +1,7 @@
 //! The running gateway: one generation of the config at a time, and the state that outlives it.
 
 mod admin_token;
+mod alerts;
 mod bookkeeping;
 mod capabilities;
 mod diagnosis;
@@ -26,6 +27,7 @@ pub use generation::Generation;
 pub use reload::{Reloader, read_finished};
 pub use services::Services;
 
+use crate::access::{POLL_INTERVAL, Terms};
 use crate::dispatch::Snapshot;
 use crate::upstream::watch_health;
 
@@ -35,6 +37,8 @@ pub struct Gateway {
     generation: ArcSwap<Generation>,
     pub services: Services,
     pub admin_token: AdminToken,
+    /// Held while the admin token is set, so that it fits the generation that is served.
+    activation: Mutex<()>,
     health_checks: Mutex<JoinSet<()>>,
     draining: AtomicBool,
 }
@@ -45,6 +49,9 @@ impl Gateway {
         let gateway = Self::at_rest(services, generation);
         gateway.activate(gateway.generation());
         gateway.services.start_bookkeeping();
+        let follower = gateway.clone();
+        std::thread::spawn(move || follower.follow_stored_keys());
+        tokio::spawn(alerts::watch(gateway.clone()));
         tokio::spawn(gateway.clone().sweep_sessions());
         tokio::spawn(gateway.clone().follow_local_servers());
         gateway
@@ -57,6 +64,7 @@ impl Gateway {
             admin_token: AdminToken::new(&generation.config.server.data_dir),
             generation: ArcSwap::from_pointee(generation),
             services,
+            activation: Mutex::default(),
             health_checks: Mutex::default(),
             draining: AtomicBool::new(false),
         })
@@ -80,13 +88,52 @@ impl Gateway {
     }
 
     pub fn is_ready(&self) -> bool {
-        !self.is_draining() && self.services.intents.is_ready() && !self.refuses_budgets()
+        !self.is_draining()
+            && self.services.intents.is_ready()
+            && !self.refuses_budgets()
+            && !self.knows_no_keys()
     }
 
     /// Whether there are keys with a budget, and their earlier spending is not known.
     pub fn refuses_budgets(&self) -> bool {
-        !self.services.limits.knows_spending()
-            && self.snapshot().config.keys.iter().any(|key| key.budget.is_some())
+        !self.services.limits.knows_spending() && {
+            let (keys, has_budget) =
+                (&self.snapshot().keys, |terms: &Terms| terms.budget.is_some());
+            !keys.matching(|key| key.all_terms().any(has_budget)).is_empty()
+        }
+    }
+
+    /// Whether the stored keys cannot be read, and the config has none.
+    pub fn knows_no_keys(&self) -> bool {
+        let keys = &self.snapshot().keys;
+        !keys.are_known() && keys.is_empty()
+    }
+
+    /// Has the admin listener follow a change of the stored keys. Returns whether it has now begun
+    /// to ask for a token.
+    pub fn guard_admin(&self) -> bool {
+        let _activation = self.activation.lock();
+        let (snapshot, before) = (self.snapshot(), self.admin_token.current());
+        // A configured token does not depend on keys, and a refused reload may have replaced it.
+        if snapshot.config.admin.token.is_some()
+            || snapshot.keys.are_required() != (before == Token::NotNeeded)
+        {
+            return false;
+        }
+        self.admin_token.configure(&snapshot.config.admin, snapshot.keys.are_required());
+        let Token::Generated(token) = self.admin_token.current() else { return false };
+        self.services.telemetry.secrets.add(vec![token.expose().to_owned()]);
+        true
+    }
+
+    fn follow_stored_keys(&self) {
+        loop {
+            std::thread::sleep(POLL_INTERVAL);
+            // The registry logs a failure.
+            if self.services.registry.refresh().is_ok() {
+                self.guard_admin();
+            }
+        }
     }
 
     fn activate(&self, generation: Arc<Generation>) {
@@ -96,6 +143,7 @@ impl Gateway {
             models.into_iter().filter(|it| it.config.enabled && it.config.health_check.is_some());
         // Dropping the old set cancels its checks.
         *self.health_checks.lock() = probed.map(watch_health).collect();
+        let _activation = self.activation.lock();
         // The admin listener must be guarded before it can act as any of the new keys.
         self.admin_token.configure(&generation.config.admin, generation.keys.are_required());
         generation.features.prompt_caches.follow(Some(&generation.snapshot));

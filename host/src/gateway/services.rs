@@ -6,6 +6,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::bookkeeping;
+use crate::access::Registry;
 use crate::config::Config;
 use crate::features::intent::Intents;
 use crate::plugin::{Engine, Signatures};
@@ -24,6 +25,7 @@ pub struct Services {
     pub signatures: Arc<Signatures>,
     pub ledger: Arc<Ledger>,
     pub limits: Arc<Limits>,
+    pub registry: Arc<Registry>,
     /// The Redis of `[cluster]`.
     pub cluster: Option<Arc<Redis>>,
 }
@@ -43,8 +45,20 @@ impl Services {
             signatures: Arc::default(),
             ledger,
             limits,
+            registry: Registry::new(config)?,
             cluster,
         })
+    }
+
+    /// Reads the stored keys and teams, and the spending that their budgets need.
+    pub fn load_stored_keys(&self, is_serving: bool) -> Result<()> {
+        self.registry.load(is_serving)?;
+        let has_budgets =
+            self.registry.stored().records().any(|it| it.settings["budget"].is_object());
+        if has_budgets && !self.limits.has_read_ledger() {
+            bookkeeping::load_spending(&self.ledger, &self.limits);
+        }
+        Ok(())
     }
 
     /// Exchanges spending with Redis: before the first request, and after the last.

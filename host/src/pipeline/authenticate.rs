@@ -39,6 +39,10 @@ pub fn authenticate(snapshot: &Snapshot, peer: IpAddr, head: &Parts) -> Result<C
     };
     // Claude Code can send two tokens, of which only one is meant for us.
     let key = tokens.find_map(|hash| snapshot.keys.find(&hash));
+    if key.is_none() && !snapshot.keys.are_known() {
+        let message = "The gateway cannot read its stored keys. Tell the gateway's operator.";
+        return Err(Error::refused(StatusCode::SERVICE_UNAVAILABLE, "keys_unknown", message));
+    }
     let key =
         key.ok_or_else(|| Error::refused(StatusCode::UNAUTHORIZED, "invalid_api_key", message))?;
     if let Some(end) = key.expires.filter(|end| end.has_passed()) {

@@ -196,9 +196,10 @@ impl Explanation {
 async fn facts(exchange: &Exchange, request: &Arc<Request>) -> BTreeMap<&'static str, Value> {
     let mut facts = BTreeMap::from([
         ("api", json!(request.api.name())),
-        ("key", json!(request.key.as_deref())),
+        ("key", json!(request.key_name())),
         ("model", json!(request.model().map(|model| scrub(exchange, &model)))),
     ]);
+    facts.extend(request.team().map(|team| ("team", json!(team))));
     if let Ok(pivot) = request.pivot().await {
         let text = pivot.text();
         let start = |text: &str| -> String {

@@ -44,8 +44,8 @@ impl LocalRequest {
     pub fn sent_by(mut self, snapshot: &Snapshot, key: Option<&str>) -> Result<Self> {
         let Some(name) = key else { return Ok(self) };
         let key = snapshot.keys.named(name).with_context(|| {
-            let names = snapshot.config.keys.iter().map(|key| key.name.as_str());
-            let names = names.filter(|name| snapshot.keys.named(name).is_some());
+            let keys = snapshot.keys.matching(|key| !key.has_expired());
+            let names = keys.iter().map(|key| &*key.name);
             // What was given is not quoted, in case it is the key itself.
             let advice =
                 did_you_mean(name, names).unwrap_or("give a `name` from `[[keys]]`".into());

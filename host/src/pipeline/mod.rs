@@ -10,6 +10,7 @@ mod receive;
 mod respond;
 mod retrieve;
 mod screen;
+mod usage;
 
 use std::net::IpAddr;
 use std::pin::pin;
@@ -71,6 +72,9 @@ async fn serve(
     exchange.api.move_key(&mut head);
     let caller = authenticate::authenticate(&exchange.snapshot, peer, &head)?;
     exchange.note(|record| record.key = caller.key.clone());
+    if let Some(key) = caller.key.as_ref().filter(|_| usage::is_asked(&head)) {
+        return Box::pin(usage::report(&exchange.snapshot, key)).await;
+    }
     if let Some(response) = models::list(exchange, &head, None, &caller)? {
         return Ok(response);
     }

@@ -132,7 +132,7 @@ pub async fn receive(
     if caller.key.is_none() {
         head.extensions.insert(caller.address);
     }
-    let mut request = Request::new(head, body, json, caller.key_name(), snapshot.clone());
+    let mut request = Request::new(head, body, json, caller.key_view(), snapshot.clone());
     if request.streamed() {
         request.detach_from_buffer();
     }

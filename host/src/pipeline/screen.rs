@@ -49,6 +49,9 @@ pub fn screen(gateway: &Gateway, exchange: &Exchange, head: &Parts) -> Result<Op
             "Earlier spending cannot be read from the ledger or from Redis, so keys with a budget \
              are refused.",
         )),
+        "/readyz" if gateway.knows_no_keys() => {
+            Err(unready("keys_unknown", "The stored keys cannot be read, so nobody is served."))
+        }
         "/readyz" if !gateway.is_ready() => Err(unready("not_ready", "The gateway is not ready.")),
         "/healthz" | "/readyz" => Ok(Some(respond::json(&json!({ "status": "ok" })))),
         _ => Ok(None),

@@ -12,7 +12,7 @@ pub const MAX_CALLER_FIELDS: usize = 64;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum CallerField {
-    /// The key's name, or its budget.
+    /// The key's name, its team or its budget.
     Key,
     Header(String),
 }

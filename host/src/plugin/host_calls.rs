@@ -224,7 +224,12 @@ impl host::HostRequest for Guest {
 
     fn key(&mut self, _: RequestHandle) -> Result<Option<String>> {
         self.note(|| Some(CallerField::Key));
-        Ok(self.request()?.key.as_deref().map(str::to_owned))
+        Ok(self.request()?.key_name().map(str::to_owned))
+    }
+
+    fn team(&mut self, _: RequestHandle) -> Result<Option<String>> {
+        self.note(|| Some(CallerField::Key));
+        Ok(self.request()?.team().map(str::to_owned))
     }
 
     fn model(&mut self, _: RequestHandle) -> Result<Option<String>> {
@@ -338,8 +343,7 @@ impl host::HostRequest for Guest {
 
     fn budget_left(&mut self, _: RequestHandle) -> Result<Option<f64>> {
         self.note(|| Some(CallerField::Key));
-        let request = self.request()?;
-        Ok(request.key.as_ref().and_then(|key| request.environment.budget_left(key)))
+        Ok(self.request()?.key.as_ref().and_then(|key| key.budget_left()))
     }
 
     fn cache_marks(&mut self, _: RequestHandle) -> Result<Vec<host::CacheMark>> {

@@ -36,6 +36,7 @@ pub const NAMES: &[(&str, Meaning)] = &[
     ("request.model", Meaning::Value(TEXT, |r| r.model().into())),
     ("request.path", Meaning::Value(TEXT, |r| r.path().into())),
     ("request.query", Meaning::Table(Request::query)),
+    ("request.team", Meaning::Value(TEXT, |r| r.team().into())),
     (USER_TEXT, Meaning::Value(TEXT, |r| r.text().into())),
     ("request.tokens", Meaning::Value(NUMBER, |r| r.tokens().into())),
     ("budget_left", Meaning::Value(NUMBER, |r| r.budget_left().into())),

@@ -1,6 +1,7 @@
 //! When a key stops working.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::str::FromStr;
 
 use jiff::Timestamp;
@@ -17,7 +18,7 @@ pub(super) const EXPECTED: &str =
 /// The first moment at which a key is refused. A date lasts to its end, in UTC.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Expiry(pub Timestamp);
+pub struct Expiry(pub Timestamp, Option<Date>);
 
 impl Expiry {
     pub fn has_passed(self) -> bool {
@@ -36,7 +37,17 @@ impl FromStr for Expiry {
             midnight.unwrap_or(Timestamp::MAX)
         };
         let end = date.map(end_of).or_else(|| text.parse().ok());
-        end.map(Self).ok_or_else(|| format!("expected {EXPECTED}"))
+        end.map(|end| Self(end, date)).ok_or_else(|| format!("expected {EXPECTED}"))
+    }
+}
+
+/// A date is shown as it was given.
+impl fmt::Display for Expiry {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.1 {
+            Some(last_day) => write!(out, "{last_day}"),
+            None => write!(out, "{}", self.0),
+        }
     }
 }
 

@@ -66,6 +66,7 @@ pub struct ClientRequest {
     pub headers: BTreeMap<String, String>,
     /// The name of the caller's key.
     pub key: Option<String>,
+    pub team: Option<String>,
     pub budget_left: Option<f64>,
     pub intent: Option<String>,
     pub intent_confidence: Option<f64>,
@@ -125,6 +126,7 @@ impl Default for ClientRequest {
             path: "/v1/chat/completions".into(),
             headers: BTreeMap::new(),
             key: None,
+            team: None,
             budget_left: None,
             intent: None,
             intent_confidence: None,

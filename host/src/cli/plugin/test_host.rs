@@ -13,7 +13,7 @@ use crate::config::{self, Config, KeyPath, Options, Source};
 use crate::core::api::Api;
 use crate::core::classification::Classification;
 use crate::core::error::{self, Error};
-use crate::core::request::{Environment, Request};
+use crate::core::request::{Environment, KeyView, Request};
 use crate::core::wit::host::ModelState;
 use crate::core::wit::translating::Decoded;
 use crate::plugin::{
@@ -27,8 +27,13 @@ pub struct TestHost {
     pub dialects: Arc<Dialects>,
 }
 
-struct CaseEnvironment {
+struct CaseKey {
+    name: Arc<str>,
+    team: Option<String>,
     budget_left: Option<f64>,
+}
+
+struct CaseEnvironment {
     dialects: Arc<Dialects>,
     models: BTreeMap<String, LiveState>,
     groups: BTreeMap<String, Vec<String>>,
@@ -127,10 +132,12 @@ impl TestHost {
             dialects: self.dialects.clone(),
             models: case.models.clone(),
             groups: case.groups.clone(),
-            budget_left: given.budget_left,
         });
-        let request =
-            Request::new(head, body, json, given.key.as_deref().map(Into::into), environment);
+        let key = given.key.as_deref().map(|name| {
+            let (team, budget_left) = (given.team.clone(), given.budget_left);
+            Arc::new(CaseKey { name: name.into(), team, budget_left }) as Arc<dyn KeyView>
+        });
+        let request = Request::new(head, body, json, key, environment);
         let (intent, confidence) =
             (given.intent.as_deref().map(Into::into), given.intent_confidence);
         let classification = Classification { intent, confidence, ..Classification::default() };
@@ -163,6 +170,20 @@ pub fn for_author(error: Error) -> anyhow::Error {
     anyhow!("{}", error.cause.as_ref().unwrap_or(&error.message))
 }
 
+impl KeyView for CaseKey {
+    fn name(&self) -> &Arc<str> {
+        &self.name
+    }
+
+    fn team(&self) -> Option<&str> {
+        self.team.as_deref()
+    }
+
+    fn budget_left(&self) -> Option<f64> {
+        self.budget_left
+    }
+}
+
 impl Environment for CaseEnvironment {
     fn api_of(&self, head: &http::request::Parts) -> Api {
         self.dialects.apis.of(head)
@@ -174,10 +195,6 @@ impl Environment for CaseEnvironment {
 
     fn members(&self, target: &str) -> Vec<String> {
         self.groups.get(target).cloned().unwrap_or_default()
-    }
-
-    fn budget_left(&self, _: &str) -> Option<f64> {
-        self.budget_left
     }
 
     fn model_state(&self, name: &str, _: &Request) -> Option<ModelState> {

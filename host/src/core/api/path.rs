@@ -65,7 +65,10 @@ impl TryFrom<String> for Path {
             return Err(format!("`{text}` is not a path, such as `/v1/models/{MODEL}:chat`"));
         }
         let path = Self { start: start.to_owned(), end: end.map(str::to_owned), text };
-        match ["/healthz", "/readyz", "/v1/feedback"].into_iter().find(|own| path.covers(own)) {
+        match ["/healthz", "/readyz", "/v1/feedback", "/v1/usage"]
+            .into_iter()
+            .find(|own| path.covers(own))
+        {
             Some(own) => Err(format!("`{own}` is the gateway's own path")),
             None => Ok(path),
         }

@@ -42,10 +42,18 @@ pub trait Environment: Send + Sync {
     /// A model's state, as the caller of `request` finds it.
     fn model_state(&self, name: &str, request: &Request) -> Option<ModelState>;
 
-    fn budget_left(&self, key: &str) -> Option<f64>;
-
     /// The names of a target's enabled models.
     fn members(&self, target: &str) -> Vec<String>;
+}
+
+/// What conditions and plugins may know of the caller's key.
+pub trait KeyView: Send + Sync {
+    fn name(&self) -> &Arc<str>;
+
+    fn team(&self) -> Option<&str>;
+
+    /// The dollars that it may still spend: the less of what its own budget and its team's leave.
+    fn budget_left(&self) -> Option<f64>;
 }
 
 /// Works out the intent of a request's text.
@@ -61,8 +69,8 @@ pub struct Request {
     pub body: Bytes,
     /// Always present for the model APIs.
     pub json: Option<Arc<Document>>,
-    /// The name of the caller's key.
-    pub key: Option<Arc<str>>,
+    /// The caller's key as it was when the request came, even if it is revoked meanwhile.
+    pub key: Option<Arc<dyn KeyView>>,
     pub environment: Arc<dyn Environment>,
     pivot: OnceCell<Result<Box<Pivot>>>,
     body_as_pivot: OnceLock<Option<Pivot>>,
@@ -91,7 +99,7 @@ impl Request {
         head: Parts,
         body: Bytes,
         json: Option<Document>,
-        key: Option<Arc<str>>,
+        key: Option<Arc<dyn KeyView>>,
         environment: Arc<dyn Environment>,
     ) -> Self {
         Self {
@@ -116,13 +124,21 @@ impl Request {
     pub fn composed(
         head: Parts,
         body: impl Into<Bytes>,
-        key: Option<Arc<str>>,
+        key: Option<Arc<dyn KeyView>>,
         environment: Arc<dyn Environment>,
     ) -> Result<Arc<Self>> {
         let body: Bytes = body.into();
         let json = Document::parse(body.clone())
             .map_err(|why| Error::new(Kind::Refused, format!("The request {}.", why.0)))?;
         Ok(Arc::new(Self::new(head, body, Some(json), key, environment)))
+    }
+
+    pub fn key_name(&self) -> Option<&str> {
+        self.key.as_ref().map(|key| &**key.name())
+    }
+
+    pub fn team(&self) -> Option<&str> {
+        self.key.as_ref()?.team()
     }
 
     /// The same request with values replaced or, where there is no new JSON, removed.

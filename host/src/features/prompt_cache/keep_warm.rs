@@ -168,7 +168,7 @@ impl Kept {
             return None;
         }
         let (head, body) = (self.head.clone(), self.body.clone());
-        let request = Request::composed(head, body, caller.key_name(), snapshot.clone()).ok()?;
+        let request = Request::composed(head, body, caller.key_view(), snapshot.clone()).ok()?;
         let permitted = match std::ptr::eq(self.snapshot.as_ptr(), &*snapshot) {
             true => Default::default(),
             false => snapshot.routing.permitted_without_intent(&request).await,

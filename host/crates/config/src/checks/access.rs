@@ -44,7 +44,7 @@ fn check_listeners(config: &Config, problems: &mut Vec<Problem>) {
 }
 
 fn check_anonymous(config: &Config) -> Option<Problem> {
-    if config.server.ip().is_loopback() || !config.keys.is_empty() {
+    if config.server.ip().is_loopback() || !config.keys.is_empty() || config.awaits_keys() {
         return None;
     }
     let key = key_path!["server", "host"];

@@ -112,6 +112,13 @@ impl Team {
 }
 
 impl Config {
+    /// Whether callers need a key even before the first one is made. That is so for a gateway that
+    /// others can reach and whose config is meant for stored keys.
+    pub fn awaits_keys(&self) -> bool {
+        let is_exposed = !self.server.ip().is_loopback() && !self.server.allow_anonymous;
+        is_exposed && (!self.teams.is_empty() || self.database.url.is_some())
+    }
+
     /// The terms of each key and team in the file.
     pub fn terms(&self) -> impl Iterator<Item = Terms<'_>> {
         self.keys.iter().map(Key::terms).chain(self.teams.iter().map(Team::terms))

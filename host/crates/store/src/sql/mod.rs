@@ -92,7 +92,9 @@ impl Database {
     /// False for a SQLite file that has not been made yet. Any transaction would make it.
     pub fn exists(&self) -> bool {
         match &self.location {
-            Location::File { path, .. } => path.try_exists().unwrap_or(true),
+            Location::File { path, .. } => path
+                .try_exists()
+                .unwrap_or_else(|it| it.kind() != std::io::ErrorKind::NotADirectory),
             Location::Server(_) => true,
         }
     }

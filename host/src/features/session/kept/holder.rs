@@ -46,7 +46,7 @@ pub async fn ask(
         return Ok(None);
     };
     let snapshot = &exchange.snapshot;
-    let empty = Request::composed(api.head(), "{}", caller.key_name(), snapshot.clone())?;
+    let empty = Request::composed(api.head(), "{}", caller.key_view(), snapshot.clone())?;
     let Some(mut call) = model.relay(&empty).await?.map(|it| it.call) else { return Ok(None) };
     let (start, own_query) = call.path.split_once('?').unwrap_or((&call.path, ""));
     let queries: Vec<&str> = [own_query, query].into_iter().filter(|it| !it.is_empty()).collect();
