@@ -116,7 +116,6 @@ impl Key {
     }
 
     /// The key's `capture`, or else its team's.
-    #[allow(dead_code)]
     pub fn capture(&self) -> Option<bool> {
         self.all_terms().find_map(|terms| terms.capture)
     }

@@ -82,6 +82,10 @@ impl Collector for Scrape {
         out.counter("reloads", "Reloads of the config.", results)?;
         let lost = telemetry.lost_traces().map(|lost| (Labels::new(), lost as f64));
         out.counter("traces_lost", "Requests whose spans did not reach the collector.", lost)?;
+        let log = self.0.services.request_log.health();
+        let lost = [("record", log.lost_records), ("capture", log.lost_captures)];
+        let lost = lost.map(|(kind, count)| (label("kind", kind), count as f64));
+        out.counter("request_log_lost", "What the request log could not store.", lost)?;
         let uptime = [(Labels::new(), telemetry.started.elapsed().as_secs_f64())];
         out.gauge("uptime_seconds", "Time since the process started.", uptime)?;
         let version = [(label("version", env!("CARGO_PKG_VERSION")), 1.0)];

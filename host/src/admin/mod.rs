@@ -7,7 +7,7 @@ mod listener;
 mod metrics;
 mod page;
 mod playground;
-mod requests;
+mod request_log;
 mod samples;
 mod status;
 mod traffic;
@@ -59,7 +59,8 @@ impl Admin {
             .route("/api/status", get(status::status))
             .route("/api/usage", get(status::usage))
             .route("/api/traffic", get(traffic::read))
-            .route("/api/requests", get(requests::list))
+            .route("/api/requests", get(request_log::list))
+            .route("/api/requests/{id}", get(request_log::one))
             .route("/api/explain", post(playground::explain))
             .route("/api/send", post(playground::send))
             .route("/api/reload", post(reload))

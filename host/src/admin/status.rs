@@ -5,7 +5,7 @@ use axum::extract::{Query, State};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Admin, Outcome, Parameters, broken, invalid, unix_milliseconds};
+use super::{Admin, Outcome, Parameters, broken, invalid, request_log, unix_milliseconds};
 use crate::dispatch::Snapshot;
 use crate::store::{UsageBy, to_usd};
 use crate::upstream::Model;
@@ -52,6 +52,7 @@ pub async fn status(State(admin): State<Admin>) -> Json<Value> {
             "budgets_refused": budgets_refused,
         },
         "keys_error": admin.gateway.services.registry.fault().map(|text| scrubber.scrub(&text).into_owned()),
+        "request_log": request_log::status(&admin),
         "needs_key": snapshot.keys.are_required(),
         "models": models.iter().map(|model| describe(model)).collect::<Value>(),
         "targets": snapshot.routing.targets.names(),

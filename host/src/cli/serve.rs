@@ -83,7 +83,8 @@ pub async fn serve(source: &Source, origin: Origin) -> Result<()> {
         sessions.shelves.save_results(&sessions.logs).await;
     };
     server.run(gateway.clone(), on_stop).await?;
-    let closed = gateway.services.close_books().await;
+    let (closed, ()) =
+        tokio::join!(gateway.services.close_books(), gateway.services.request_log.close());
     gateway.services.telemetry.flush();
     closed
 }

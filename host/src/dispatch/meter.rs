@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use http::HeaderMap;
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 
@@ -21,7 +22,7 @@ use crate::core::request::{estimate, expected_usage};
 use crate::store::{
     BilledCall, Billing, Entry, Line, OpenCall, Reservation, Savings, Usage, today,
 };
-use crate::telemetry::{self, Failure, Span, SpanDetail, Spend, new_span_id};
+use crate::telemetry::{self, Failure, Span, SpanDetail, Spend, excerpt, new_span_id};
 use crate::upstream::{Admission, CallerId, Connection, Model};
 
 /// Follows one attempt. On drop, however the attempt ended, it charges the key's budget and the
@@ -52,6 +53,8 @@ struct State {
     /// The request's part of a batch's usage, and whether that is an estimate.
     share: Option<(Usage, bool)>,
     first_token: Option<Duration>,
+    finish_reason: Option<String>,
+    provider_request_id: Option<String>,
     failure: Option<Box<Failure>>,
 }
 
@@ -140,6 +143,21 @@ impl Meter {
     pub fn update(&self, consumed: Consumed) {
         let mut state = self.state.lock();
         (state.is_billable, state.consumed) = (true, consumed);
+    }
+
+    /// Notes why the model stopped. An API may name that by an event, as in `response.completed`.
+    pub fn stopped(&self, reason: &str) {
+        let reason = reason.rsplit('.').next().unwrap_or(reason);
+        self.state.lock().finish_reason = Some(excerpt(reason.as_bytes()));
+    }
+
+    /// Notes the provider's id for the call. Each has its own header for that, such as `request-id`
+    /// or `x-amzn-requestid`, and those with longer names are a proxy's.
+    pub fn identify(&self, reply: &HeaderMap) {
+        let is_id = |name: &str| name.ends_with("request-id") || name.ends_with("requestid");
+        let ids = reply.iter().filter(|(name, _)| is_id(name.as_str()));
+        let id = ids.min_by_key(|(name, _)| name.as_str().len());
+        self.state.lock().provider_request_id = id.map(|(_, id)| excerpt(id.as_bytes()));
     }
 
     /// Takes what the last read said about the bill, if it said anything.
@@ -298,6 +316,8 @@ impl Drop for Meter {
             api: self.job.request.api,
             first_token: state.first_token,
             is_finished: state.consumed.is_finished,
+            finish_reason: state.finish_reason.take(),
+            provider_request_id: state.provider_request_id.take(),
             miss: miss.map(Box::new),
             spend: (!charges.is_empty()).then(|| Spend {
                 usage: charges.iter().map(|it| it.usage).fold(Usage::NONE, add),

@@ -13,6 +13,8 @@ mod at_once;
 mod attempt;
 mod caching;
 mod candidates;
+mod capture;
+pub mod capturing;
 mod count_tokens;
 mod exchange;
 mod failover;

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use tokio_util::sync::DropGuard;
 
 use super::allowance::Allowance;
+use super::capture::Capture;
 use crate::access::Key;
 use crate::core::error::Error;
 use crate::routing::{Route, Rule};
@@ -23,6 +24,11 @@ pub struct Record {
     pub allowance: Allowance,
     /// About how many tokens the turns that the request continues add to it.
     pub earlier_tokens: u32,
+    /// These three are the client's own words: its `User-Agent`, its session and its `model`.
+    pub client: Option<String>,
+    pub session: Option<String>,
+    pub requested_model: Option<String>,
+    pub capture: Option<Arc<Capture>>,
     pub rule: Option<Arc<Rule>>,
     pub target: Option<Name>,
     pub intent: Option<Arc<str>>,

@@ -19,6 +19,7 @@ use crate::core::wit::host::ModelState;
 use crate::core::wit::translating::Decoded;
 use crate::plugin::{CallerField, Dialect, Dialects, PluginSet, Signatures};
 use crate::routing::Routing;
+use crate::store::request_log::RequestLog;
 use crate::store::{Ledger, Limits};
 use crate::telemetry::Telemetry;
 use crate::upstream::{CallerId, Group, Model};
@@ -37,6 +38,7 @@ pub struct Snapshot {
     // The rest is shared by every snapshot of the process.
     pub limits: Arc<Limits>,
     pub ledger: Arc<Ledger>,
+    pub request_log: Arc<RequestLog>,
     pub signatures: Arc<Signatures>,
     pub telemetry: Arc<Telemetry>,
 }

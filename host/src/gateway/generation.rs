@@ -118,6 +118,7 @@ impl Generation {
             hooks: features.clone(),
             limits: services.limits.clone(),
             ledger: services.ledger.clone(),
+            request_log: services.request_log.clone(),
             signatures: services.signatures.clone(),
             telemetry: services.telemetry.clone(),
         };

@@ -147,6 +147,7 @@ impl Gateway {
         // The admin listener must be guarded before it can act as any of the new keys.
         self.admin_token.configure(&generation.config.admin, generation.keys.are_required());
         generation.features.prompt_caches.follow(Some(&generation.snapshot));
+        self.services.request_log.configure(generation.config.request_log);
         self.generation.store(generation);
     }
 

@@ -10,6 +10,7 @@ use crate::access::Registry;
 use crate::config::Config;
 use crate::features::intent::Intents;
 use crate::plugin::{Engine, Signatures};
+use crate::store::request_log::RequestLog;
 use crate::store::{Ledger, Limits, Redis};
 use crate::telemetry::Telemetry;
 use crate::upstream::Clients;
@@ -24,6 +25,7 @@ pub struct Services {
     pub intents: Arc<Intents>,
     pub signatures: Arc<Signatures>,
     pub ledger: Arc<Ledger>,
+    pub request_log: Arc<RequestLog>,
     pub limits: Arc<Limits>,
     pub registry: Arc<Registry>,
     /// The Redis of `[cluster]`.
@@ -44,6 +46,7 @@ impl Services {
             intents: Intents::new(&config.server.data_dir),
             signatures: Arc::default(),
             ledger,
+            request_log: RequestLog::new(config)?.into(),
             limits,
             registry: Registry::new(config)?,
             cluster,
@@ -69,6 +72,7 @@ impl Services {
     }
 
     pub(super) fn start_bookkeeping(&self) {
+        tokio::spawn(self.request_log.clone().keep_writing());
         let (ledger, limits) = (self.ledger.clone(), self.limits.clone());
         std::thread::spawn(move || bookkeeping::keep_ledger(&ledger, &limits));
         let Some(cluster) = &self.limits.cluster else { return };

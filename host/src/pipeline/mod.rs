@@ -30,9 +30,10 @@ use crate::access::{Caller, LOCAL};
 use crate::core::error::{Error, Result};
 use crate::core::request::Request;
 use crate::core::workers;
-use crate::dispatch::{Exchange, Job, count_tokens, dispatch};
+use crate::dispatch::{Exchange, Job, capturing, count_tokens, dispatch};
 use crate::features::{Features, cache, intent, session};
 use crate::gateway::{Gateway, Generation};
+use crate::telemetry::excerpt;
 use crate::upstream::without_quotes;
 use crate::wire::decode;
 
@@ -87,6 +88,10 @@ async fn serve(
     {
         return Ok(response);
     }
+    exchange.note(|record| {
+        record.session = session::id_of(&request).map(|id| excerpt(&id));
+        record.requested_model = request.model().map(|name| excerpt(name.as_bytes()));
+    });
     let mut resources = Some(resources);
     let answered = answer(features, exchange, request.clone(), caller, &mut resources).await;
     let mut response = answered.map_err(|error| with_reason(error, Some(&request)))?;
@@ -125,11 +130,16 @@ async fn answer(
     exchange.note_client(&job.request);
     let cache = features.cache.clone();
     let answering = |job: Arc<Job>| async move {
+        let capture = capturing::client(&job);
         let answer = match &cache {
             _ if job.request.api.counts_tokens() => Box::pin(count_tokens(&job)).await,
             Some(cache) => Box::pin(cache::through(cache, &job)).await,
             None => dispatch(&job).await,
         }?;
+        let answer = match capture {
+            Some(capture) => capture.watch(answer),
+            None => answer,
+        };
         if let Some(turn) = turn {
             Box::pin(turn.close(&job)).await;
         }
@@ -146,7 +156,7 @@ async fn answer(
     respond::when_ready(job, answering).await
 }
 
-/// Gives a 400 that no upstream caused a reason for the log and the history: its message, less
+/// Gives a 400 that no upstream caused a reason for the logs: its message, less
 /// what that quotes from the request. An error that arises before there is a request quotes none.
 fn with_reason(error: Error, request: Option<&Request>) -> Error {
     if error.status != http::StatusCode::BAD_REQUEST || error.cause.is_some() {

@@ -1,7 +1,6 @@
-//! What the gateway tells its operator: the log, metrics, recent requests and traces.
+//! What the gateway tells its operator: the log, metrics and traces.
 
 mod export;
-mod history;
 pub mod log;
 mod log_output;
 mod log_text;
@@ -26,12 +25,11 @@ pub use name::Name;
 pub use plugin_calls::PluginCalls;
 pub use summary::{
     Attempt, Failure, FilterRun, LAST_OUTPUT, Miss, MissReason, ModelNames, Span, SpanDetail,
-    Spans, Spend, Summary, shortened,
+    Spans, Spend, Summary, excerpt, shortened,
 };
 pub use trace::{Trace, new_span_id};
 
 use self::export::Exporter;
-use self::history::History;
 use self::secrets::Secrets;
 use crate::config;
 use crate::core::workers::PerWorker;
@@ -41,14 +39,8 @@ pub(crate) struct Telemetry {
     pub secrets: std::sync::Arc<Secrets>,
     pub reloads: Mutex<Reloads>,
     /// Each worker records into its own value, so only the admin API ever contends for a lock.
-    workers: PerWorker<Mutex<Recorded>>,
+    workers: PerWorker<Mutex<Metrics>>,
     exporter: OnceLock<Exporter>,
-}
-
-#[derive(Default)]
-struct Recorded {
-    metrics: Metrics,
-    history: History,
 }
 
 #[derive(Default, Clone)]
@@ -103,13 +95,11 @@ impl Telemetry {
         self.exporter.get().inspect(|exporter| exporter.flush());
     }
 
-    pub fn record(&self, summary: Summary) {
+    pub fn record(&self, summary: &Summary) {
         if let Some(exporter) = self.exporter.get() {
-            exporter.offer(&summary);
+            exporter.offer(summary);
         }
-        let recorded = &mut *self.workers.own().lock();
-        recorded.metrics.count(&summary);
-        recorded.history.push(summary);
+        self.workers.own().lock().count(summary);
     }
 
     pub fn reloaded(&self, outcome: Result<ConfigNotices, String>) {
@@ -122,18 +112,7 @@ impl Telemetry {
     /// The metrics of all workers, added up.
     pub fn metrics(&self) -> Metrics {
         let mut sum = Metrics::default();
-        self.workers.iter().for_each(|worker| sum.merge(&worker.lock().metrics));
+        self.workers.iter().for_each(|worker| sum.merge(&worker.lock()));
         sum
-    }
-
-    /// The wanted requests that ended last, newest first.
-    pub fn recent(&self, limit: usize, is_wanted: impl Fn(&Summary) -> bool) -> Vec<Summary> {
-        let mut found = Vec::new();
-        for worker in self.workers.iter() {
-            found.extend(worker.lock().history.newest(limit, &is_wanted).cloned());
-        }
-        found.sort_unstable_by_key(|summary| std::cmp::Reverse(summary.ended));
-        found.truncate(limit);
-        found
     }
 }

@@ -14,9 +14,10 @@ use crate::core::classification::Classification;
 use crate::core::error::{Error, Kind};
 use crate::store::{Nanodollars, Savings, Usage};
 
-/// An upstream chooses the length of its errors, and the history must stay small.
+/// An upstream chooses the length of its errors, and a record must stay small.
 const MAX_CAUSE_BYTES: usize = 2048;
 const MAX_CODE_BYTES: usize = 128;
+const MAX_EXCERPT_BYTES: usize = 256;
 
 pub type Spans = SmallVec<[Span; 1]>;
 
@@ -79,6 +80,8 @@ pub struct Attempt {
     /// For a stream, how long its first output took.
     pub first_token: Option<Duration>,
     pub is_finished: bool,
+    pub finish_reason: Option<String>,
+    pub provider_request_id: Option<String>,
     pub spend: Option<Spend>,
     pub miss: Option<Box<Miss>>,
 }
@@ -149,6 +152,12 @@ pub fn shortened(text: &str, limit: usize, separator: char) -> String {
     }
     let start = &text[..text.floor_char_boundary(limit)];
     format!("{}…", &start[..start.rfind(separator).unwrap_or(0)])
+}
+
+/// A name or an id of a client's or an upstream's choosing, short enough to keep.
+pub fn excerpt(text: &[u8]) -> String {
+    let start = &text[..text.len().min(MAX_EXCERPT_BYTES + 1)];
+    shortened(&crate::wire::decode(start), MAX_EXCERPT_BYTES, ' ')
 }
 
 /// In a cause, this comes before what a faulting plugin printed. That may quote the request, so only

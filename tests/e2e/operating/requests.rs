@@ -87,7 +87,7 @@ async fn an_intent_shows_its_grounds_and_the_call_that_decided_it() {
 }
 
 #[tokio::test]
-async fn the_history_is_bounded_and_good_traffic_leaves_trouble_in_it() {
+async fn good_traffic_leaves_trouble_in_the_log() {
     let gateway = Gateway::start(&format!("server.workers = 1{}", echo_block("m"))).await;
     let failed = recorded(&gateway, gateway.chat("unknown", "Hi")).await;
     for _ in 0..510 {
@@ -96,7 +96,7 @@ async fn the_history_is_bounded_and_good_traffic_leaves_trouble_in_it() {
     let last = recorded(&gateway, gateway.chat("m", "Hi")).await;
 
     let all = read(&gateway, "/api/requests?limit=9999").await;
-    assert_eq!((all.as_array().unwrap().len(), &all[0], &all[500]), (501, &last, &failed));
+    assert_eq!((all.as_array().unwrap().len(), &all[0], &all[511]), (512, &last, &failed));
     assert_eq!(read(&gateway, "/api/requests?troubled=true").await, json!([failed]));
     assert_eq!(read(&gateway, "/api/requests?find=m").await, json!([last]));
     let refusal = gateway.admin.get("/api/requests?limit=many").send().await;

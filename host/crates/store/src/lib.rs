@@ -6,6 +6,7 @@ mod limits;
 pub mod money;
 mod period;
 mod redis;
+pub mod request_log;
 pub mod sql;
 pub mod sqlite;
 

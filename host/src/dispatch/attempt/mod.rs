@@ -134,7 +134,8 @@ impl Attempt {
     ) -> Result<Response<ReplyBody>> {
         self.job.exchange.pass_trace_on(call, self.meter.span);
         self.meter.start();
-        self.model.send(&*self.meter, method, call, headers, body).await
+        let reply = self.model.send(&*self.meter, method, call, headers, body).await;
+        reply.inspect(|reply| self.meter.identify(reply.headers()))
     }
 
     /// Posts JSON. Any status but a success becomes an error.

@@ -93,6 +93,9 @@ impl Reader {
         if seen.error {
             return Err(Fault::Reported(json.to_owned()));
         }
+        if let Some(reason) = seen.stops.first() {
+            self.attempt.meter.stopped(reason);
+        }
         let is_failing = |reason: &&Cow<str>| self.failing_reasons.iter().any(|it| it == *reason);
         if let Some(reason) = seen.stops.iter().find(is_failing) {
             return Err(failed(&format!("gave up with `{reason}`")));

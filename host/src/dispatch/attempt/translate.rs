@@ -257,6 +257,12 @@ impl Events {
             StopReason::EndTurn => StopReason::ToolCalls,
             other => other,
         };
+        self.attempt.meter.stopped(match reason {
+            StopReason::EndTurn => "stop",
+            StopReason::Length => "length",
+            StopReason::ToolCalls => "tool_calls",
+            StopReason::ContentFilter => "content_filter",
+        });
         Ok(Ending { reason, usage })
     }
 }

@@ -1,6 +1,7 @@
 //! The state that the stages of one request share. The request is settled and logged when the last
 //! reference to it is dropped.
 
+mod logged;
 mod report;
 
 use std::borrow::Cow;
@@ -16,7 +17,7 @@ use super::snapshot::Snapshot;
 use crate::core::api::Api;
 use crate::core::ids::new_id;
 use crate::core::request::Request;
-use crate::telemetry::Trace;
+use crate::telemetry::{Trace, excerpt};
 
 /// One request and its reply. A streamed reply keeps it alive until the stream ends.
 pub struct Exchange {
@@ -51,6 +52,7 @@ impl Exchange {
         let api = snapshot.dialects.apis.of(head);
         let allowed =
             |origin: &&HeaderValue| snapshot.config.server.allows_origin(origin.as_bytes());
+        let client = head.headers.get(header::USER_AGENT).map(|it| excerpt(it.as_bytes()));
         Arc::new(Self {
             id: new_id(),
             is_dry_run,
@@ -66,7 +68,7 @@ impl Exchange {
             began: Instant::now(),
             parent: None,
             client: Mutex::default(),
-            record: Mutex::default(),
+            record: Mutex::new(Record { client, ..Record::default() }),
         })
     }
 

@@ -1,17 +1,17 @@
-//! The end of an exchange: its log line, and its summary for metrics, the history and traces.
+//! The end of an exchange: its log line, and its summary for metrics, traces and the request log.
 
 use std::borrow::Cow;
 use std::time::{Instant, SystemTime};
 
 use http::Method;
 
-use super::Exchange;
+use super::{Exchange, logged};
 use crate::core::error::Kind;
 use crate::core::wit::adapting::Call;
 use crate::store::money;
 use crate::telemetry::{Failure, Summary, shortened};
 
-/// Clients choose the path and the method, so these limits keep the history of requests small.
+/// Clients choose the path and the method, so these limits keep a record small.
 const MAX_PATH_BYTES: usize = 256;
 const MAX_METHOD_BYTES: usize = 16;
 
@@ -21,7 +21,7 @@ impl Exchange {
         call.headers.extend(self.trace.iter().flat_map(|trace| trace.headers(span)));
     }
 
-    /// Hands the summary of a client's request to telemetry.
+    /// Hands the summary of a client's request to telemetry and the request log.
     fn report(&mut self) {
         let record = self.record.get_mut();
         let path = match (self.api.canonical_path(), &*self.path) {
@@ -30,7 +30,7 @@ impl Exchange {
             (None, "/healthz" | "/readyz") => return,
             (None, path) => shortened(path, MAX_PATH_BYTES, '/').into(),
         };
-        self.snapshot.telemetry.record(Summary {
+        let summary = Summary {
             id: std::mem::take(&mut self.id),
             began: self.began,
             ended: Instant::now(),
@@ -52,7 +52,9 @@ impl Exchange {
             failure: record.error.as_ref().map(Failure::of),
             trace: self.trace.take(),
             spans: record.take_spans(),
-        });
+        };
+        self.snapshot.telemetry.record(&summary);
+        logged::add(&self.snapshot, &summary, record);
     }
 }
 

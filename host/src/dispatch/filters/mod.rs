@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::answer::Answer;
+use super::capture::Capture;
+use super::capturing;
 use super::exchange::Exchange;
 use super::filter_set::Entry;
 use super::job::Job;
@@ -26,6 +28,7 @@ use crate::upstream::Model;
 pub struct Filtered {
     job: Arc<Job>,
     held: Option<Arc<Held>>,
+    capture: Option<Arc<Capture>>,
 }
 
 struct Held {
@@ -38,13 +41,13 @@ struct Held {
 impl Filtered {
     /// Fails if any filter refuses the request or fails itself.
     pub async fn new(job: &Arc<Job>, model: &Arc<Model>) -> Result<Self> {
-        let unchanged = || Self { job: job.clone(), held: None };
+        let unchanged = |capture| Self { job: job.clone(), held: None, capture };
         if job.exchange.snapshot.filters.entries.is_empty() {
-            return Ok(unchanged());
+            return Ok(unchanged(None));
         }
         let entries = Box::pin(applying(job, model)).await?;
         if entries.is_empty() {
-            return Ok(unchanged());
+            return Ok(unchanged(capturing::call(job, Vec::new())));
         }
         let (bytes, job, model) = (job.request.body.len(), job.clone(), model.clone());
         Box::pin(offload_if_large(bytes, async move { Self::run(job, &model, entries).await }))
@@ -55,7 +58,7 @@ impl Filtered {
         let hash_key = job.exchange.snapshot.filters.hash_key(job.caller.key.as_deref());
         // Texts to embed may go in many calls, none of which says anything of the others.
         let source = source_of(&job).filter(|_| !job.request.api.operation.only_reads());
-        let mut request = job.request.clone();
+        let (mut request, mut editors) = (job.request.clone(), Vec::new());
         let (mut watchers, mut memory, mut bytes) = (Vec::new(), job.reserve_memory(), 0);
         for entry in entries {
             let draft = Draft::new(request.clone(), source.clone(), model.name(), hash_key);
@@ -70,6 +73,7 @@ impl Filtered {
                 bytes += changed.body.len();
                 share_intent(&job.request, &changed);
                 request = changed;
+                editors.push(entry.name);
             }
             if passed.watches_reply && has_text_in_reply(&request) {
                 bytes += call.bytes();
@@ -81,19 +85,30 @@ impl Filtered {
             request = asking_for_plain_reply(&request);
         }
         let job = Arc::new(Job { request, ..Job::clone(&job) });
-        Ok(Self { job, held: Some(Arc::new(Held { watchers, _memory: memory })) })
+        let capture = capturing::call(&job, editors);
+        Ok(Self { job, held: Some(Arc::new(Held { watchers, _memory: memory })), capture })
     }
 
     pub fn job(&self) -> &Arc<Job> {
         &self.job
     }
 
-    /// Takes the call's answer through the filters that asked for it, the last of them first.
+    /// Takes the call's answer through the filters that asked for it, the last of them first. It is
+    /// captured before any filter that changed the request, which may put back what it took out.
     pub async fn reply(&self, mut answer: Answer) -> Result<Answer> {
+        let mut unwatched = self.capture.as_ref();
         for (name, call) in self.held.iter().flat_map(|held| held.watchers.iter().rev()) {
+            if let Some(capture) = unwatched.take_if(|capture| capture.is_edited_by(*name)) {
+                answer = capture.watch(answer);
+            } else if let (Some(capture), None) = (&self.capture, unwatched) {
+                capture.precedes(*name);
+            }
             answer = Box::pin(reply::filter(self, *name, call, answer)).await?;
         }
-        Ok(answer)
+        Ok(match unwatched {
+            Some(capture) => capture.watch(answer),
+            None => answer,
+        })
     }
 }
 

@@ -60,6 +60,11 @@ pub struct Session {
     turn: Option<PendingTurn>,
 }
 
+/// The id by which the request names its session.
+pub fn id_of(request: &Request) -> Option<Vec<u8>> {
+    SessionIds::of(request).ok()??.session
+}
+
 /// About how many tokens earlier turns add to the request, whether they are stored here or
 /// upstream. Errors are ignored here, because [`recall`] or [`open`] reports them.
 pub async fn earlier_tokens(

@@ -1,4 +1,5 @@
-//! Checks what the gateway reads and stores: `[cache]`, `[cluster]`, `[database]` and `[plugins]`.
+//! Checks what the gateway reads and stores: `[cache]`, `[cluster]`, `[database]`,
+//! `[request_log]` and `[plugins]`.
 
 use http::uri::Authority;
 
@@ -29,6 +30,13 @@ pub(super) fn check(config: &Config, problems: &mut Vec<Problem>) {
             let problem = Problem::error(key_path!["database", "url"], fault);
             problems.push(problem.help("leave it out to keep SQLite files in `server.data_dir`"));
         }
+    }
+    let keys = config.keys.iter().map(|key| key.capture);
+    let mut overrides = keys.chain(config.teams.iter().map(|team| team.capture));
+    let is_captured = config.request_log.capture || overrides.any(|it| it == Some(true));
+    if is_captured && !config.request_log.is_on() {
+        let fault = "with 0 nothing is stored, so `capture` has no effect";
+        problems.push(Problem::warning(key_path!["request_log", "days"], fault));
     }
     for (name, plugin) in &config.plugins {
         problems

@@ -10,6 +10,7 @@ mod intent;
 mod model;
 mod plugin;
 mod provider;
+mod request_log;
 mod routing;
 mod server;
 mod sessions;
@@ -33,6 +34,7 @@ pub use intent::*;
 pub use model::*;
 pub use plugin::*;
 pub use provider::*;
+pub use request_log::*;
 pub use routing::*;
 pub use server::*;
 pub use sessions::*;
@@ -54,6 +56,8 @@ pub struct Config {
     /// The listener for the console, metrics and the admin API.
     pub admin: Admin,
     pub log: Log,
+    /// The record of each request, which the console searches.
+    pub request_log: RequestLog,
     /// Where traces go.
     pub telemetry: Telemetry,
     /// Upstreams whose models are targets, as `PROVIDER/ID`.
