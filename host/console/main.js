@@ -7,6 +7,7 @@ import { isOut } from "./model-table.js";
 import { assignColors, badge, card, complaint, field, muted } from "./parts.js";
 import { health } from "./views/health.js";
 import { intents } from "./views/intents.js";
+import { keys } from "./views/keys.js";
 import { overview } from "./views/overview.js";
 import { playground } from "./views/playground.js";
 import { requests } from "./views/requests.js";
@@ -16,7 +17,7 @@ const REFRESH_MS = 2000;
 /** A refresh that takes longer marks the page as stale until it ends. */
 const ANSWER_DUE_MS = 3000;
 /** @type {Map<string, (query: URLSearchParams) => View>} */
-const VIEWS = new Map(Object.entries({ overview, requests, health, usage, playground, intents }));
+const VIEWS = new Map(Object.entries({ overview, requests, health, usage, keys, playground, intents }));
 
 const [main, nav, pulse, trouble] = ["main", "nav", "#pulse", "#trouble"].map(
   (selector) => /** @type {HTMLElement} */ (document.querySelector(selector)),
@@ -78,11 +79,12 @@ function markStale(reason) {
 }
 
 /** @param {Status} status */
-function summary({ ready, reload, warnings, needs_restart, ledger, models }) {
+function summary({ ready, reload, warnings, needs_restart, ledger, keys_error, models }) {
   const out = models.filter(isOut).length;
   const concerns = [
     out > 0 && badge("bad", `${out} of ${models.length} models out`),
     !ledger.ok && badge("bad", "ledger failing"),
+    keys_error && badge("bad", "stored keys unreadable"),
     reload?.ok === false && badge("bad", "reload failed"),
     needs_restart.length > 0 && badge("warn", "restart needed"),
     warnings && badge("warn", "config warnings"),

@@ -15,6 +15,7 @@ interface Status {
   warnings: string | null;
   needs_restart: string[];
   ledger: { ok: boolean; error: string | null; budgets_refused: boolean };
+  keys_error: string | null;
   needs_key: boolean;
   models: Model[];
   targets: string[];
