@@ -98,6 +98,18 @@ async fn a_condition_reads_any_field_of_a_step_even_of_a_later_one() {
 }
 
 #[tokio::test]
+async fn a_step_may_stand_in_for_one_that_has_failed() {
+    let steps = chain("c")
+        + "on_error = 'skip'"
+        + &step("spare", "model = 'b'; when = 'steps.two.skipped'");
+    let rig = Rig::start(&steps).await;
+    rig.c.once(Turn::error(500));
+    for expected in ["from b", "from c"] {
+        assert_eq!(rig.ask("Hi").send().await.answer().text, expected);
+    }
+}
+
+#[tokio::test]
 async fn a_tool_loop_keeps_its_model_and_pays_once_for_the_choice() {
     let rig = with_tools(&rated("true")).await;
     for (number, api) in Api::ALL.into_iter().enumerate() {

@@ -5,7 +5,8 @@ use super::*;
 /// `a` plans, `c` answers each task, and `b` joins the answers.
 fn planned(keys: &str) -> String {
     let each = "model = 'c'; for_each = 'steps.plan.json.tasks'; prompt = 'Do {{ item }}'";
-    let join = "{% for it in steps.work.items %}[{{ it.item }}={{ it.json.n | default(it.skipped) }}]{% endfor %}";
+    let join =
+        "{% for it in steps.work.items %}[{{ it.item }}={{ it.skipped or it.json.n }}]{% endfor %}";
     step("plan", "model = 'a'; prompt = '{{ input }}'")
         + &step("work", &format!("{each}; {keys}"))
         + &step("join", &format!("model = 'b'; prompt = 'Join {join}'"))

@@ -149,3 +149,19 @@ fn the_body_is_left_with_the_gateway_and_reads_are_shared() {
 fn long_chains_do_not_recurse() {
     assert!(holds(&format!("{}true", "false or ".repeat(100_000)), &request()));
 }
+
+#[test]
+fn a_workflows_steps_are_read_by_field() {
+    let check = serde_json::json!({ "text": "No.", "json": { "ok": false }, "skipped": false });
+    let request = request().with_step("a-check", check);
+    for (condition, expected) in [
+        ("steps['a-check'].json.ok == false and steps['a-check'].text startsWith 'No'", true),
+        ("steps['a-check'].skipped or steps['a-check'].json.other == false", false),
+        ("steps.absent.json == null", true),
+    ] {
+        assert_eq!(holds(condition, &request), expected, "{condition}");
+    }
+    for mistake in ["steps.a", "steps.a.txt == 'x'", "steps.a.text.b == 1", "steps[0].skipped"] {
+        assert!(compile(&[mistake]).is_err(), "{mistake}");
+    }
+}

@@ -45,9 +45,14 @@ pub fn links(
         read("prompt", mentions::in_template(prompt));
         read("for_each", mentions::in_code(for_each));
         let when_reads = read("when", mentions::in_code(when));
-        // What a step with no prompt answers is the conversation, which no prompt's answer can rival.
-        let judging = mentions::in_code(when).into_iter();
-        let judging = judging.filter(|it| it.field == Some("json") || step.prompt.is_none());
+        // JSON is read for a verdict. So is the text of a step with a prompt, if this step has none
+        // and thus answers a different question: the client's own.
+        let is_judging = |it: &Mention| match it.field {
+            Some("json") => true,
+            Some("skipped") => false,
+            _ => step.prompt.is_none(),
+        };
+        let judging = mentions::in_code(when).into_iter().filter(is_judging);
         verdicts.extend(judging.map(|mention| mention.step));
         let positions = needs.iter().map(|(needed, _)| *needed).collect();
         links.push(Links { needs: positions, when_reads, chooses: false, is_verdict: false });
