@@ -4,14 +4,15 @@
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use wasmtime::component::Component;
 
-use super::precompiled;
-
+/// The folder beside the program, with the built-ins as a release ships them.
+pub const SHIPPED_FOLDER: &str = "agentrouter-compiled";
 /// Past this size, the entries that were used longest ago are removed.
 const MAX_TOTAL_BYTES: u64 = 512 << 20;
 /// A damaged entry may claim any size, so no more than this is allocated for one.
@@ -33,7 +34,7 @@ impl CodeCache {
         engine.precompile_compatibility_hash().hash(&mut hasher);
         Self {
             folder,
-            shipped: precompiled::find(),
+            shipped: shipped_folder(),
             engine: engine.clone(),
             compiler: hasher.finish(),
         }
@@ -51,7 +52,7 @@ impl CodeCache {
             return Ok(component);
         }
         if let Some(folder) = &self.shipped
-            && let Ok(component) = self.read(&precompiled::entry(folder, digest))
+            && let Ok(component) = self.read(&shipped_entry(folder, digest))
         {
             return Ok(component);
         }
@@ -91,6 +92,18 @@ impl CodeCache {
         }
         Ok(())
     }
+}
+
+/// The folder of shipped code, unless someone other than the program's owner could have put code in it.
+fn shipped_folder() -> Option<PathBuf> {
+    let program = std::env::current_exe().ok()?;
+    let folder = program.with_file_name(SHIPPED_FOLDER);
+    let (of_program, of_folder) = (program.metadata().ok()?, folder.symlink_metadata().ok()?);
+    (of_folder.uid() == of_program.uid() && of_folder.mode() & 0o022 == 0).then_some(folder)
+}
+
+pub fn shipped_entry(folder: &Path, digest: &str) -> PathBuf {
+    folder.join(format!("{digest}.zst"))
 }
 
 /// Gateways may share the folder, so an entry appears whole or not at all.

@@ -8,11 +8,11 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri, h
 use tokio::time::timeout;
 
 use super::caller::CallerId;
-use super::client::Connection;
 use super::cloud::Identity;
 use super::connect::is_local_shortage;
 use super::endpoint::Upstream;
 use super::model::Model;
+use super::pooled::Connection;
 use super::reply_body::ReplyBody;
 use crate::config::{Endpoint, HIDDEN};
 use crate::core::error::{Error, Kind, Result};

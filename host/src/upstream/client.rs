@@ -9,12 +9,13 @@ use http::uri::PathAndQuery;
 use http::{HeaderMap, Method, Request, Response, Uri, Version, header};
 use http_body_util::Full;
 use hyper::body::Buf;
-use hyper_util::client::legacy::{self, connect::CaptureConnection, connect::capture_connection};
+use hyper_util::client::legacy::{self, connect::capture_connection};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use parking_lot::Mutex;
 
 use super::caller::CallerId;
 use super::connect::Connector;
+use super::pooled::{Call, Pool};
 use super::reply_body::ReplyBody;
 use super::socket::Upload;
 use crate::core::workers::PerWorker;
@@ -27,8 +28,6 @@ const MAX_CALLS_PER_POOL: usize = 100;
 const MAX_OWNED_POOLS: usize = 8;
 /// This bounds a reply's head, and how much of its body is read ahead.
 const MAX_BUFFER_BYTES: usize = 128 << 10;
-
-type Pool = legacy::Client<Connector, Full<Rope>>;
 
 /// A pool, and the one caller who may use it if not all may.
 type OwnedPool = (Option<CallerId>, Arc<Pool>);
@@ -49,18 +48,6 @@ pub struct Clients(Mutex<HashMap<Settings, Weak<Client>>>);
 /// The origin, the proxy and the connect timeout.
 type Settings = (Uri, Option<String>, Duration);
 
-/// An HTTP/1 connection that is kept for other calls.
-pub struct Connection(CaptureConnection);
-
-/// A call in progress.
-pub(super) struct Call {
-    pool: Arc<Pool>,
-    connection: CaptureConnection,
-    /// The connection is known to be fit for other calls, which may be using it already.
-    is_released: bool,
-    is_http2: bool,
-}
-
 impl Clients {
     pub fn get(&self, origin: Uri, proxy: Option<&str>, connect_timeout: Duration) -> Arc<Client> {
         let mut clients = self.0.lock();
@@ -74,13 +61,6 @@ impl Clients {
             *known = Arc::downgrade(&client);
             client
         })
-    }
-}
-
-impl Connection {
-    /// Keeps later calls from using it.
-    pub fn retire(&self) {
-        self.0.connection_metadata().iter().for_each(|it| it.poison());
     }
 }
 
@@ -185,27 +165,4 @@ fn is_refused_stream(error: &legacy::Error) -> bool {
         Some(h2::Reason::NO_ERROR) => cause.is_go_away(),
         reason => reason == Some(h2::Reason::REFUSED_STREAM),
     })
-}
-
-impl Call {
-    pub fn connection(&self) -> Option<Connection> {
-        (!self.is_http2).then(|| Connection(self.connection.clone()))
-    }
-}
-
-impl Drop for Call {
-    /// Hyper finishes writing a request before it closes the connection. If the server has stopped
-    /// reading, that would hold the socket and the request's body for ever.
-    fn drop(&mut self) {
-        if !self.is_released
-            && let Some(connection) = &*self.connection.connection_metadata()
-        {
-            let mut extras = http::Extensions::new();
-            connection.get_extras(&mut extras);
-            if let Some(upload) = extras.get::<Upload>() {
-                connection.poison();
-                upload.abort();
-            }
-        }
-    }
 }

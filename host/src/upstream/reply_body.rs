@@ -8,9 +8,9 @@ use futures_util::future::poll_immediate;
 use http::{HeaderMap, header};
 use hyper::body::{Body, Incoming};
 
-use super::client::{Call, Connection};
 use super::connect::BoxError;
 use super::gzip::{Inflater, is_gzip};
+use super::pooled::{Call, Connection};
 
 /// How much of a burst is gathered before it is passed on.
 const MAX_BURST_BYTES: usize = 64 << 10;
