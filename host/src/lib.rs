@@ -1,11 +1,13 @@
 //! The AgentRouter gateway. To follow a request, start at `pipeline`.
 //!
 //! Each module imports only those that come after it: `cli`, `server` and `admin`, `pipeline`,
-//! `gateway`, `features`, `dispatch`, `access` and `routing`, `upstream`, `plugin`, `telemetry`, `core`.
+//! `gateway`, `sign_in`, `connect` and `features`,
+//! `dispatch`, `access` and `routing`, `upstream`, `plugin`, `telemetry`, `core`.
 
 mod access;
 mod admin;
 pub mod cli;
+mod connect;
 mod core;
 mod dispatch;
 mod features;
@@ -14,6 +16,7 @@ mod pipeline;
 mod plugin;
 mod routing;
 mod server;
+mod sign_in;
 pub mod telemetry;
 mod upstream;
 

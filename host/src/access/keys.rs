@@ -48,7 +48,7 @@ impl Keys {
             by_hash,
             run_time: Arc::new(RunTimeKeys::new(config, maker, teams)),
             had_keys: config.awaits_keys(),
-            allows_anonymous: config.server.allow_anonymous,
+            allows_anonymous: config.server.allow_anonymous && config.oidc.is_none(),
         }
     }
 
@@ -83,7 +83,6 @@ impl Keys {
 
     /// The key of a person who has proved who they are in another way, as with a JWT. It has no
     /// limits but its team's. None if there is no such team.
-    #[allow(dead_code)]
     pub fn of_person(&self, id: &str, name: &str, team: &str) -> Option<Arc<Key>> {
         let (team, name) = (self.team(team)?, format!("{PERSON_PREFIX}{name}"));
         // No name in a config begins with a space.

@@ -1,5 +1,4 @@
 //! Whom a request to the admin listener comes from.
-#![allow(dead_code)]
 
 use std::sync::Arc;
 

@@ -1,14 +1,18 @@
 //! The admin listener, which serves the console, its API and the metrics.
 
+mod cookies;
 mod guard;
 mod identity;
 mod keys;
 mod listener;
 mod metrics;
 mod page;
+mod people;
 mod playground;
 mod request_log;
+mod roles;
 mod samples;
+mod sign_in;
 mod status;
 mod traffic;
 
@@ -40,11 +44,12 @@ pub struct Admin {
     /// A gateway without a config file, such as the demo, has no reloader.
     reloader: Option<Arc<Reloader>>,
     traffic: Arc<traffic::Traffic>,
+    clients_port: u16,
 }
 
 impl Admin {
-    pub fn new(gateway: Arc<Gateway>, reloader: Option<Arc<Reloader>>) -> Self {
-        Self { gateway, reloader, traffic: Arc::default() }
+    pub fn new(gateway: Arc<Gateway>, reloader: Option<Arc<Reloader>>, clients_port: u16) -> Self {
+        Self { gateway, reloader, traffic: Arc::default(), clients_port }
     }
 
     pub async fn serve(self, listener: TcpListener) -> std::io::Result<()> {
@@ -66,6 +71,8 @@ impl Admin {
             .route("/api/reload", post(reload))
             .merge(keys::routes())
             .merge(samples::routes())
+            .merge(people::routes())
+            .merge(sign_in::routes())
             .fallback(not_found)
             .layer(middleware::from_fn_with_state(guarded, guard::guard))
             .layer(middleware::map_response(page::add_security_headers))

@@ -42,6 +42,7 @@ pub async fn add_security_headers(mut response: Response) -> Response {
         ("content-security-policy", POLICY),
         ("x-content-type-options", "nosniff"),
         ("cross-origin-resource-policy", "same-origin"),
+        ("referrer-policy", "same-origin"),
         ("cache-control", "no-store"),
     ];
     for (name, value) in headers {

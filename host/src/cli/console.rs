@@ -20,7 +20,7 @@ impl Console {
         let configured = admin.token.as_ref().map(|token| token.expose().to_owned());
         let token = configured.or_else(|| AdminToken::stored(data_dir));
         ensure!(
-            token.is_some() || config.keys.is_empty(),
+            token.is_some() || (config.keys.is_empty() && config.oidc.is_none()),
             "there is no token to read in {}: start the gateway, and run this as the same user",
             data_dir.display()
         );

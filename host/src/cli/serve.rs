@@ -46,7 +46,7 @@ pub async fn serve(source: &Source, origin: Origin) -> Result<()> {
     if generation.config.log.file.is_some() {
         problems.chunks(1).for_each(|warning| tracing::warn!("{}", source.report(warning)));
     }
-    if generation.keys.are_required() && generation.keys.is_empty() {
+    if generation.serves_nobody() {
         tracing::warn!(
             "callers need a key, and there is none yet; `agentrouter key add` makes one"
         );
@@ -68,7 +68,7 @@ pub async fn serve(source: &Source, origin: Origin) -> Result<()> {
     let mut admin = JoinSet::new();
     if let Some(listener) = admin_listener {
         greeting += &format!("admin listening on http://{}\n", listener.local_addr()?);
-        admin.spawn(Admin::new(gateway.clone(), reloader).serve(listener));
+        admin.spawn(Admin::new(gateway.clone(), reloader, server.port()?).serve(listener));
     }
     if let Origin::BuiltIn(more) = origin {
         greeting += &more(&gateway, &server.url()?);
@@ -83,8 +83,9 @@ pub async fn serve(source: &Source, origin: Origin) -> Result<()> {
         sessions.shelves.save_results(&sessions.logs).await;
     };
     server.run(gateway.clone(), on_stop).await?;
-    let (closed, ()) =
-        tokio::join!(gateway.services.close_books(), gateway.services.request_log.close());
+    let services = &gateway.services;
+    let (closed, (), ()) =
+        tokio::join!(services.close_books(), services.request_log.close(), services.sign_in.stop());
     gateway.services.telemetry.flush();
     closed
 }

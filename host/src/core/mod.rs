@@ -1,6 +1,7 @@
 //! What every other module builds on: errors, ids, the request and its API, and the limits on memory.
 
 pub mod api;
+pub mod cipher;
 pub mod classification;
 pub mod error;
 pub mod ids;

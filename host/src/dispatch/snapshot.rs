@@ -52,6 +52,23 @@ impl Snapshot {
         }
     }
 
+    /// Whether callers need a key, and there is neither a key nor an issuer whose JWTs would do.
+    pub fn serves_nobody(&self) -> bool {
+        self.keys.are_required() && self.keys.is_empty() && self.config.oidc.is_none()
+    }
+
+    /// The names that the caller may ask for, each with the first target that it stands for.
+    pub fn targets_of<'a>(
+        &'a self,
+        caller: &'a Caller,
+    ) -> impl Iterator<Item = (&'a String, &'a String)> {
+        let targets = &self.routing.targets;
+        targets.listing().iter().filter(move |(_, first)| match targets.get(first) {
+            Some(group) => self.allows(caller, group),
+            None => caller.may_run(first),
+        })
+    }
+
     /// The things about a caller, such as headers, that the plugins for `api` and `models` have
     /// ever read. Requests may share a reply only if they agree on these.
     pub fn caller_fields<'a>(

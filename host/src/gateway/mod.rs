@@ -49,6 +49,7 @@ impl Gateway {
         let gateway = Self::at_rest(services, generation);
         gateway.activate(gateway.generation());
         gateway.services.start_bookkeeping();
+        gateway.services.sign_in.start();
         let follower = gateway.clone();
         std::thread::spawn(move || follower.follow_stored_keys());
         tokio::spawn(alerts::watch(gateway.clone()));
@@ -103,10 +104,10 @@ impl Gateway {
         }
     }
 
-    /// Whether the stored keys cannot be read, and the config has none.
+    /// Whether the stored keys cannot be read, and the config has neither keys nor an issuer.
     pub fn knows_no_keys(&self) -> bool {
-        let keys = &self.snapshot().keys;
-        !keys.are_known() && keys.is_empty()
+        let Snapshot { keys, config, .. } = &*self.snapshot();
+        !keys.are_known() && keys.is_empty() && config.oidc.is_none()
     }
 
     /// Has the admin listener follow a change of the stored keys. Returns whether it has now begun
@@ -146,6 +147,7 @@ impl Gateway {
         let _activation = self.activation.lock();
         // The admin listener must be guarded before it can act as any of the new keys.
         self.admin_token.configure(&generation.config.admin, generation.keys.are_required());
+        self.services.sign_in.configure(generation.config.oidc.as_ref());
         generation.features.prompt_caches.follow(Some(&generation.snapshot));
         self.services.request_log.configure(generation.config.request_log);
         self.generation.store(generation);

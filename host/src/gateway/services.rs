@@ -10,6 +10,7 @@ use crate::access::Registry;
 use crate::config::Config;
 use crate::features::intent::Intents;
 use crate::plugin::{Engine, Signatures};
+use crate::sign_in::SignIn;
 use crate::store::request_log::RequestLog;
 use crate::store::{Ledger, Limits, Redis};
 use crate::telemetry::Telemetry;
@@ -28,6 +29,7 @@ pub struct Services {
     pub request_log: Arc<RequestLog>,
     pub limits: Arc<Limits>,
     pub registry: Arc<Registry>,
+    pub sign_in: Arc<SignIn>,
     /// The Redis of `[cluster]`.
     pub cluster: Option<Arc<Redis>>,
 }
@@ -38,6 +40,7 @@ impl Services {
         let cluster = config.cluster.redis.as_ref().map(Redis::new).transpose();
         let cluster = cluster.context("cannot use `cluster.redis`")?;
         let (ledger, limits) = bookkeeping::open(config, cluster.as_ref())?;
+        let registry = Registry::new(config)?;
         Ok(Self {
             engine,
             telemetry: Arc::default(),
@@ -48,7 +51,8 @@ impl Services {
             ledger,
             request_log: RequestLog::new(config)?.into(),
             limits,
-            registry: Registry::new(config)?,
+            sign_in: SignIn::new(config, registry.clone())?,
+            registry,
             cluster,
         })
     }

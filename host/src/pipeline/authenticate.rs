@@ -1,6 +1,7 @@
 //! Finding the caller's key and address in a request's head.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, StatusCode};
@@ -8,6 +9,7 @@ use http::{HeaderMap, HeaderName, StatusCode};
 use crate::access::{Caller, hash_token, presented_tokens};
 use crate::core::error::{Error, Result};
 use crate::dispatch::Snapshot;
+use crate::gateway::Gateway;
 use crate::store::Digest;
 
 /// Any of these headers, or any `x-forwarded-*`, shows that a request came through a proxy.
@@ -21,7 +23,23 @@ const FORWARDING_HEADERS: [&str; 7] = [
     "x-envoy-external-address",
 ];
 
-pub fn authenticate(snapshot: &Snapshot, peer: IpAddr, head: &Parts) -> Result<Caller> {
+/// Only a request that no key admits is searched for a JWT.
+pub async fn authenticate(
+    gateway: &Gateway,
+    snapshot: &Arc<Snapshot>,
+    peer: IpAddr,
+    head: &Parts,
+) -> Result<Caller> {
+    let refusal = match by_key(snapshot, peer, head) {
+        Err(refusal) if snapshot.config.oidc.is_some() => refusal,
+        outcome => return outcome,
+    };
+    let key = Box::pin(gateway.services.sign_in.key(snapshot, &head.headers)).await;
+    let (key, address) = (key.ok_or(refusal)??, client_address(snapshot, peer, &head.headers));
+    Ok(Caller { address, key: Some(key), token: None, forwarded: None })
+}
+
+fn by_key(snapshot: &Snapshot, peer: IpAddr, head: &Parts) -> Result<Caller> {
     // Only a `LocalRequest` carries its caller, since a client cannot set an extension.
     if let Some(caller) = head.extensions.get::<Caller>() {
         return Ok(caller.clone());

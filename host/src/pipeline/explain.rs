@@ -123,7 +123,7 @@ async fn dry_run(
         head.extensions.get_or_insert(Caller::local(None));
     }
     head.extensions.insert(crate::plugin::DryRun);
-    let caller = authenticate(snapshot, LOCAL, &head)?;
+    let caller = authenticate(gateway, snapshot, LOCAL, &head).await?;
     let screened = screen::screen(gateway, exchange, &head)?;
     let is_stored = session::Asked::of(&features.sessions, exchange, &head, &caller).is_some();
     if is_stored || screened.or(screen::models(exchange, &head, &caller)?).is_some() {

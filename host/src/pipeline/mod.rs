@@ -71,7 +71,7 @@ async fn serve(
         return Ok(response);
     }
     exchange.api.move_key(&mut head);
-    let caller = authenticate::authenticate(&exchange.snapshot, peer, &head)?;
+    let caller = authenticate::authenticate(gateway, &exchange.snapshot, peer, &head).await?;
     exchange.note(|record| record.key = caller.key.clone());
     if let Some(key) = caller.key.as_ref().filter(|_| usage::is_asked(&head)) {
         return Box::pin(usage::report(&exchange.snapshot, key)).await;

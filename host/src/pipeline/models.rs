@@ -29,11 +29,7 @@ pub fn list(
     let Some((list, wanted)) = api.model_list(head, respelt.as_ref().or(body)) else {
         return Ok(None);
     };
-    let targets = &snapshot.routing.targets;
-    let usable = targets.listing().iter().filter(|(_, first)| match targets.get(first) {
-        Some(group) => snapshot.allows(caller, group),
-        None => caller.may_run(first),
-    });
+    let usable = snapshot.targets_of(caller);
     let json = match wanted {
         Wanted::InBody => return Ok(None),
         Wanted::All => {

@@ -71,6 +71,10 @@ impl Server {
         })
     }
 
+    pub fn port(&self) -> Result<u16> {
+        Ok(self.listener.clients.local_addr()?.port())
+    }
+
     pub fn url(&self) -> Result<String> {
         let scheme = if self.tls.is_some() { "https" } else { "http" };
         Ok(format!("{scheme}://{}", self.listener.clients.local_addr()?))

@@ -15,6 +15,12 @@ impl Config {
         let plain = (self.keys.iter().map(|key| key.key.as_ref()))
             .chain(self.terms().map(|terms| terms.budget?.alert_url.as_ref()))
             .chain(redises().map(|redis| redis.password.as_ref()))
+            .chain(
+                self.oidc
+                    .iter()
+                    .flat_map(|it| [&it.client_secret, &it.encryption_key])
+                    .map(Option::as_ref),
+            )
             .chain([self.admin.token.as_ref()]);
         let mut secrets: Vec<String> =
             plain.flatten().map(|secret| secret.expose().to_owned()).collect();

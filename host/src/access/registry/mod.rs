@@ -122,7 +122,6 @@ impl Registry {
     }
 
     /// The ids of the people who have keys.
-    #[allow(dead_code)]
     pub fn owners(&self) -> Vec<String> {
         let stored = self.stored();
         let owners = stored.keys.values().filter_map(|key| key.owner.clone());
@@ -130,7 +129,6 @@ impl Registry {
     }
 
     /// Revokes a person's keys, but for those in `kept_teams`. Returns how many it revoked.
-    #[allow(dead_code)]
     pub async fn revoke_owned(
         self: &Arc<Self>,
         actor: &str,

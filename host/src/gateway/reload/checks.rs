@@ -10,13 +10,14 @@ pub fn unfit_to_swap_in(initial: &Config, new: &Config) -> Option<Problem> {
     }
     // The file was checked for its own `host`, but the listener stays where it is.
     let stays_exposed = !initial.server.ip().is_loopback() && new.server.ip().is_loopback();
-    (stays_exposed && new.keys.is_empty() && !new.server.allow_anonymous).then(|| {
-        let message = format!(
-            "there are no `[[keys]]`, and the gateway listens on {} until it is restarted",
-            initial.server.host
-        );
-        Problem::error(key_path!["server", "host"], message).help("restart it, or add a key")
-    })
+    (stays_exposed && new.keys.is_empty() && new.oidc.is_none() && !new.server.allow_anonymous)
+        .then(|| {
+            let message = format!(
+                "there are no `[[keys]]`, and the gateway listens on {} until it is restarted",
+                initial.server.host
+            );
+            Problem::error(key_path!["server", "host"], message).help("restart it, or add a key")
+        })
 }
 
 pub fn needing_restart(old: &Config, new: &Config) -> Vec<&'static str> {

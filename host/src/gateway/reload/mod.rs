@@ -147,7 +147,7 @@ impl Reloader {
         services.intents.adopt(generation.features.training_set.clone()).await.map_err(
             |error| source.report(&[Problem::error(key_path!["intents"], format!("{error:#}"))]),
         )?;
-        if generation.keys.are_required() && generation.keys.is_empty() {
+        if generation.serves_nobody() {
             let message = "no key is left, so every request gets 401";
             let help = "add a key, or set `allow_anonymous = true` under `[server]`";
             problems.push(Problem::warning(key_path!["keys"], message).help(help));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use bytes::Bytes;
-use http::uri::{PathAndQuery, Scheme};
+use http::uri::Scheme;
 use http::{Request, Response, Uri};
 use parking_lot::Mutex;
 use reqsign_core::{
@@ -16,13 +16,12 @@ use serde_json::Value;
 
 use super::crypto::Crypto;
 use crate::config::{SHORTEST_LIKELY_SECRET, Scrubber};
-use crate::upstream::client::Clients;
 use crate::upstream::connect::BoxError;
+use crate::upstream::fetch::fetch;
 
 /// A metadata service is on the same machine, and elsewhere its address often never answers.
 const LOCAL_CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_REPLY_BYTES: usize = 1 << 20;
 
 /// Makes the calls of one renewal.
 #[derive(Clone)]
@@ -68,28 +67,13 @@ impl Network {
         &self,
         request: Request<Bytes>,
     ) -> std::result::Result<Response<Bytes>, BoxError> {
-        let (head, body) = request.into_parts();
-        let mut origin = head.uri.into_parts();
-        let root = PathAndQuery::from_static("/");
-        let path = origin.path_and_query.replace(root.clone()).unwrap_or(root);
-        if origin.scheme.is_none() {
-            return Err("its URL has no scheme".into());
-        }
         // Only metadata services speak plain HTTP, and no proxy can reach those. The empty URL
         // stands for no proxy.
-        let (proxy, connect_timeout) = match origin.scheme == Some(Scheme::HTTPS) {
+        let (proxy, connect_timeout) = match request.uri().scheme() == Some(&Scheme::HTTPS) {
             true => (self.proxy.as_deref(), CALL_TIMEOUT),
             false => (Some(""), LOCAL_CONNECT_TIMEOUT),
         };
-        let client = Clients::default().get(Uri::from_parts(origin)?, proxy, connect_timeout);
-        let reply = client.send(head.method, path, head.headers, body.into()).await?;
-        let ((head, mut body), mut read) = (reply.into_parts(), Vec::new());
-        while body.read_into(&mut read).await? {
-            if read.len() > MAX_REPLY_BYTES {
-                return Err("its reply is too large".into());
-            }
-        }
-        Ok(Response::from_parts(head, read.into()))
+        fetch(request, proxy, connect_timeout).await
     }
 }
 

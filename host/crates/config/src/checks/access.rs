@@ -28,7 +28,7 @@ fn check_listeners(config: &Config, problems: &mut Vec<Problem>) {
         }
     }
     problems.extend(check_credential(admin.token.as_ref(), key_path!["admin", "token"]));
-    if !admin.ip().is_loopback() && admin.token.is_none() {
+    if !admin.ip().is_loopback() && admin.token.is_none() && config.oidc.is_none() {
         let problem = Problem::error(
             key_path!["admin", "host"],
             "beyond loopback, the admin listener needs a token",

@@ -5,6 +5,7 @@ mod aliases;
 mod filters;
 mod intents;
 mod models;
+mod oidc;
 mod providers;
 mod rules;
 mod sessions;
@@ -31,6 +32,7 @@ pub(super) fn check(config: &Config, doubtful: &[KeyPath]) -> Vec<Problem> {
     filters::check(config, &targets, &mut problems);
     intents::check(config, &targets, &mut problems);
     models::check(config, &targets, &mut problems);
+    oidc::check(config, &mut problems);
     providers::check(config, &mut problems);
     rules::check(config, &targets, &mut problems);
     sessions::check(config, &targets, &mut problems);

@@ -113,10 +113,11 @@ impl Team {
 
 impl Config {
     /// Whether callers need a key even before the first one is made. That is so for a gateway that
-    /// others can reach and whose config is meant for stored keys.
+    /// people sign in to, and for one that others can reach and whose config is meant for stored keys.
     pub fn awaits_keys(&self) -> bool {
         let is_exposed = !self.server.ip().is_loopback() && !self.server.allow_anonymous;
-        is_exposed && (!self.teams.is_empty() || self.database.url.is_some())
+        self.oidc.is_some()
+            || (is_exposed && (!self.teams.is_empty() || self.database.url.is_some()))
     }
 
     /// The terms of each key and team in the file.

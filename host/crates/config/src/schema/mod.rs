@@ -8,6 +8,7 @@ mod database;
 mod filter;
 mod intent;
 mod model;
+mod oidc;
 mod plugin;
 mod provider;
 mod request_log;
@@ -32,6 +33,7 @@ pub use database::*;
 pub use filter::*;
 pub use intent::*;
 pub use model::*;
+pub use oidc::*;
 pub use plugin::*;
 pub use provider::*;
 pub use request_log::*;
@@ -99,6 +101,8 @@ pub struct Config {
     pub keys: Vec<Key>,
     /// Limits and a budget that several keys share.
     pub teams: Vec<Team>,
+    /// Lets people sign in through an OpenID Connect issuer, whose JWTs also serve as keys.
+    pub oidc: Option<Oidc>,
     /// Token buckets; a request must pass all of them.
     pub rate_limit: RateLimit,
     /// Shares state between gateways.

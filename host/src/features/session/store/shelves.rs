@@ -8,13 +8,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
-use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use bytes::Bytes;
 
 use super::logs::{Logs, NO_REDIS};
 use super::shared_shelves::{self as shared, Place};
 use super::write::Write;
 use crate::access::{Caller, Fingerprint};
+use crate::core::cipher;
 use crate::core::ids::unix_seconds;
 use crate::features::conversation::FairCache;
 use crate::store::{Digest, Redis};
@@ -86,23 +86,12 @@ impl Address {
         Place { shelf: format!("{:?}", self.shelf).to_lowercase(), entry }
     }
 
-    fn key(&self) -> RandomizedNonceKey {
-        RandomizedNonceKey::new(&AES_256_GCM, &self.secret).expect("a digest has a key's length")
-    }
-
     fn seal(&self, value: &[u8]) -> Vec<u8> {
-        let mut sealed = value.to_vec();
-        let nonce = self.key().seal_in_place_append_tag(Aad::empty(), &mut sealed);
-        let nonce: [u8; NONCE_LEN] = *nonce.expect("the value is not too long").as_ref();
-        sealed.extend(nonce);
-        sealed
+        cipher::seal(&self.secret, value)
     }
 
-    fn open(&self, mut sealed: Vec<u8>) -> Option<Bytes> {
-        let nonce = sealed.split_off(sealed.len().checked_sub(NONCE_LEN)?);
-        let nonce = Nonce::try_assume_unique_for_key(&nonce).ok()?;
-        let length = self.key().open_in_place(nonce, Aad::empty(), &mut sealed).ok()?.len();
-        Some(Bytes::from(sealed).slice(..length))
+    fn open(&self, sealed: Vec<u8>) -> Option<Bytes> {
+        cipher::open(&self.secret, sealed)
     }
 }
 
