@@ -27,7 +27,7 @@ PLUGIN_SOURCES = $(shell find wit plugin-sdk host/templates host/src/cli/plugin/
 	-name bindings -prune -o -name __pycache__ -prune -o -type f ! -name 'plugin.wasm*' -print)
 
 .PHONY: run test test-console lint soak bench bench-plugins test-real test-servers test-agents test-encoders test-plugin-memory release wasm-target
-.PHONY: tuned dist test-dist fuzz bench-wide bench-growth bench-peers bench-replicas bench-bill bench-tools bench-program
+.PHONY: tuned dist test-dist fuzz bench-wide bench-growth bench-peers bench-replicas bench-bill bench-requests bench-tools bench-program
 .PHONY: soak-cluster test-redis
 .DELETE_ON_ERROR:
 
@@ -131,6 +131,13 @@ bench-plugins: bench-tools
 # What agents' sessions cost on a simulated provider. ARGS may name a file of recorded ones.
 bench-bill:
 	cargo run --release --locked -p agentrouter-bill -- $(ARGS)
+
+# Fills the request log on each database engine, and times searches of it. `make test` runs the same test on a small log.
+LOGGED_REQUESTS ?= 10000000
+bench-requests: $(BUILD)
+	scripts/require postgres
+	LOGGED_REQUESTS=$(LOGGED_REQUESTS) AGENTROUTER_BIN="$(abspath $(TARGET))/$(BUILD)/agentrouter" \
+		cargo test --workspace --locked --test e2e request_log::scale::searches -- --nocapture --test-threads 1
 
 bench-tools: $(BUILD) bench-program
 	scripts/require nginx

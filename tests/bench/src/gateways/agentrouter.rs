@@ -38,6 +38,8 @@ fn command(rig: &Rig, route: &Route) -> Result<Command> {
     };
     let feature = match row.setting {
         Setting::Cached => "cache.enabled = true",
+        Setting::NoRequestLog => "request_log.days = 0",
+        Setting::Captured => "request_log.capture = true",
         Setting::Redacted => "filters = [{ name = 'secrets', plugin = 'redact' }]",
         Setting::Storing | Setting::StoredTurns(_) => "sessions.history = true",
         _ => "",

@@ -131,6 +131,10 @@ pub enum Setting {
     Cached,
     /// A line for each request, in a file.
     Logged,
+    /// The request log stores nothing.
+    NoRequestLog,
+    /// The request log captures every prompt and reply.
+    Captured,
     /// The `redact` filter reads every call.
     Redacted,
     /// Every reply is stored.

@@ -100,6 +100,13 @@ pub const USUAL: &[Row] = &[
         ..TURN
     },
     Row {
+        name: "turn-capture",
+        title: "real turn, chat relayed, captured",
+        setting: Setting::Captured,
+        target: None,
+        ..TURN
+    },
+    Row {
         name: "turn-gemini-chat",
         title: "real turn, Gemini to chat",
         client: Api::Gemini,
@@ -157,6 +164,20 @@ pub const USUAL: &[Row] = &[
         name: "cache-hit",
         title: "1 KB chat, from the memory cache",
         setting: Setting::Cached,
+        target: None,
+        ..SMALL
+    },
+    Row {
+        name: "log-off",
+        title: "1 KB chat, with the request log off",
+        setting: Setting::NoRequestLog,
+        target: None,
+        ..SMALL
+    },
+    Row {
+        name: "capture",
+        title: "1 KB chat, captured",
+        setting: Setting::Captured,
         target: None,
         ..SMALL
     },
