@@ -22,10 +22,12 @@ export function composer() {
   const body = html("textarea", { rows: 11, spellcheck: "false", input: () => setTyped(true) });
   const advice = muted("");
   const note = html("div", { class: "row", hidden: true }, advice, button("Start over", () => setTyped(false)));
+  /** The path of an earlier request, if it is not one of those on offer. */
+  const other = html("option");
   let isTyped = false;
 
   function compose() {
-    const members = isTyped ? parseObject(body.value) : { model: undefined, ...BODIES[path.value](prompt.value) };
+    const members = isTyped ? parseObject(body.value) : { model: undefined, ...(BODIES[path.value] ?? conversation)(prompt.value) };
     const settings = { model: model.value || undefined, stream: stream.checked || undefined };
     if (members) body.value = JSON.stringify({ ...members, ...settings }, null, 2);
   }
@@ -34,7 +36,11 @@ export function composer() {
   function setTyped(typed) {
     isTyped = prompt.disabled = typed;
     note.hidden = !typed;
-    if (!typed) compose();
+    if (!typed) {
+      if (path.value === other.value) path.selectedIndex = 0;
+      other.remove();
+      compose();
+    }
     const members = parseObject(body.value);
     model.disabled = stream.disabled = !members;
     advice.textContent = members ? "The body is yours now, so Prompt is off." : "The body is not a JSON object, and goes as it is.";
@@ -43,8 +49,16 @@ export function composer() {
     stream.checked = members.stream === true;
   }
 
+  /** Takes over an earlier request, as if it had been typed. @type {(itsPath: string, text: string) => void} */
+  function adopt(itsPath, text) {
+    other.remove();
+    if (!Object.hasOwn(BODIES, itsPath)) path.append(Object.assign(other, { value: itsPath, text: itsPath }));
+    [path.value, body.value] = [itsPath, text];
+    setTyped(true);
+  }
+
   compose();
-  return { path, model, prompt, stream, body, note };
+  return { path, model, prompt, stream, body, note, adopt };
 }
 
 /**

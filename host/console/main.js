@@ -79,12 +79,14 @@ function markStale(reason) {
 }
 
 /** @param {Status} status */
-function summary({ ready, reload, warnings, needs_restart, ledger, keys_error, models }) {
+function summary({ ready, reload, warnings, needs_restart, ledger, request_log, keys_error, models }) {
   const out = models.filter(isOut).length;
   const concerns = [
     out > 0 && badge("bad", `${out} of ${models.length} models out`),
     !ledger.ok && badge("bad", "ledger failing"),
     keys_error && badge("bad", "stored keys unreadable"),
+    !request_log.ok && badge("bad", "request log failing"),
+    request_log.lost_records + request_log.lost_captures > 0 && badge("warn", "request log incomplete"),
     reload?.ok === false && badge("bad", "reload failed"),
     needs_restart.length > 0 && badge("warn", "restart needed"),
     warnings && badge("warn", "config warnings"),

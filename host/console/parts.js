@@ -1,7 +1,7 @@
 // The pieces that views are made of.
 
 import { html } from "./dom.js";
-import { messageOf } from "./format.js";
+import { count, messageOf } from "./format.js";
 
 /** @typedef {import("./dom.js").Child} Child */
 /**
@@ -71,6 +71,13 @@ export function button(label, action, settings = {}) {
 export function ledgerNotice({ ok, error, budgets_refused }) {
   const effect = budgets_refused ? "Spending is unknown, so keys with a budget are refused." : "The ledger is failing.";
   return !ok && complaint(`${effect} ${error ?? ""}`);
+}
+
+/** @param {Status["request_log"]} log */
+export function requestLogNotice({ ok, error, lost_records, lost_captures }) {
+  const lost = lost_records + lost_captures > 0 ? `${count(lost_records)} records and ${count(lost_captures)} captures` : "";
+  const losses = lost && `Since the gateway started, the request log has lost ${lost}.`;
+  return ok ? losses && warning(losses) : complaint(`The request log is failing: ${error}. ${losses}`);
 }
 
 /** @type {(share: number, color: string) => HTMLElement} */

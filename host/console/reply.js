@@ -5,7 +5,7 @@ import { fill, html } from "./dom.js";
 import { reason } from "./format.js";
 import { badge, complaint, facts, muted, warning } from "./parts.js";
 
-/** A request enters the history a moment after its reply ends. */
+/** A request enters the log a moment after its reply ends. */
 const RECORD_WAITS_MS = [0, 100, 400, 1500];
 
 /** @type {(result: HTMLElement, reply: Response) => Promise<void>} */
@@ -53,7 +53,7 @@ async function receive(reply, output) {
 async function recordOf(id) {
   for (const wait of RECORD_WAITS_MS) {
     await new Promise((resolve) => setTimeout(resolve, wait));
-    const found = await read(`requests?find=${id}`).catch(() => null);
+    const found = await read(`requests?find=${id}&limit=1`).catch(() => null);
     if (found?.length !== 0) return found?.[0];
   }
 }

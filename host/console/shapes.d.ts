@@ -16,6 +16,7 @@ interface Status {
   needs_restart: string[];
   ledger: { ok: boolean; error: string | null; budgets_refused: boolean };
   keys_error: string | null;
+  request_log: { days: number; ok: boolean; error: string | null; lost_records: number; lost_captures: number };
   needs_key: boolean;
   models: Model[];
   targets: string[];
@@ -108,9 +109,20 @@ interface Span {
   error: Failure | null;
   first_token_ms?: number | null;
   usage?: Spending | null;
+  provider_request_id?: string | null;
   cache_miss?: CacheMiss | null;
   grounds?: Grounds;
   counts?: Record<string, number>;
+}
+
+interface Capture {
+  path: string;
+  body: string | null;
+  /** The body in the form of an OpenAI request, with whatever its client put there. */
+  pivot: Record<string, any> | null;
+  reply: { text: string; tool_calls: { name: string | null; arguments: string }[]; truncated: boolean } | null;
+  body_omitted: "too_large" | "erased" | null;
+  reply_omitted: "filtered" | null;
 }
 
 interface PastRequest {
@@ -129,6 +141,14 @@ interface PastRequest {
   fallback: string | null;
   cache: string | null;
   keep_warm: boolean;
+  team: string | null;
+  session: string | null;
+  client: string | null;
+  requested_model: string | null;
+  finish_reason: string | null;
+  provider_request_id: string | null;
+  dropped: string[];
+  captured: boolean;
   usage: Spending | null;
   error: Failure | null;
   trace_id: string | null;

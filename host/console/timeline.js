@@ -6,16 +6,22 @@ import { badge, colorOf, facts, muted } from "./parts.js";
 
 /** @param {PastRequest} request */
 export function timeline(request) {
-  const { error, usage } = request;
+  const { error, usage, session } = request;
   const routing = facts([
     ["Request", html("code", {}, request.id)],
     ["Path", html("code", {}, `${request.method} ${request.path}`)],
     ["Sent by", request.keep_warm ? "keep_warm, to renew the prompt cache" : null],
+    ["Team", request.team],
+    ["Client", request.client],
+    ["Session", session && html("a", { href: `#requests?${new URLSearchParams({ find: session })}` }, session)],
+    ["Asked for", request.requested_model],
     ["Rule", request.rule ?? (request.target && "none matched")],
     ["Intent", request.intent],
     ["Target", request.target],
     ["Fell back because", request.fallback?.replaceAll("_", " ")],
     ["Cache", request.cache],
+    ["Dropped", request.dropped.join(", ")],
+    ["Finish reason", request.finish_reason],
     ["First token", duration(request.first_token_ms)],
     ["Tokens", tokens(usage)],
     ["Cached input", usage && count(usage.cached_input_tokens)],
@@ -23,6 +29,7 @@ export function timeline(request) {
     ["Cost", costOf(usage, exactDollars)],
     ["Saved by the prompt cache", usage?.saved_usd ? exactDollars(usage.saved_usd) : null],
     ["Missed", usage?.missed_usd ? exactDollars(usage.missed_usd) : null],
+    ["Provider's id", request.provider_request_id && html("code", {}, request.provider_request_id)],
     ["Trace", request.trace_id && html("code", {}, request.trace_id)],
   ]);
   const spans = within(request, null, 0);
@@ -53,7 +60,8 @@ function line(span, totalMs, depth) {
   const tone = span.error ? "bad" : ["ok", "changed"].includes(span.outcome) ? "good" : "muted";
   const figures = [duration(span.duration_ms), tokens(span.usage), costOf(span.usage, exactDollars)];
   const miss = span.cache_miss && cacheMiss(span.cache_miss);
-  const remark = span.grounds ? grounds(span.grounds) : (span.error?.cause ?? miss ?? tallies(span.counts ?? {}));
+  const cause = span.error?.cause && [span.error.cause, span.provider_request_id].filter(Boolean).join(" · ");
+  const remark = span.grounds ? grounds(span.grounds) : (cause ?? miss ?? tallies(span.counts ?? {}));
   return [
     html("div", { class: "label", "--depth": depth }, muted(`${span.kind.replaceAll("_", " ")} `), span.name),
     html("div", { class: "track" }, bar),

@@ -136,6 +136,6 @@ test("the list of requests says where it stops, and can go on", async (t) => {
   await shows(page, "These are the newest 100.");
   assert.equal(await page.locator("[data-id]").count(), 100);
   await press("Show more");
-  await shows(page, "Older requests are only in the log.");
+  await shows(page, "There are no older requests.");
   assert.equal(await page.locator("[data-id]").count(), 105);
 });

@@ -4,7 +4,7 @@ import { call, read } from "../api.js";
 import { fill, html, update } from "../dom.js";
 import { count, duration, moment } from "../format.js";
 import { modelTable, priceTable } from "../model-table.js";
-import { badge, button, card, complaint, ledgerNotice, muted, table, warning } from "../parts.js";
+import { badge, button, card, complaint, ledgerNotice, muted, requestLogNotice, table, warning } from "../parts.js";
 
 /** @type {import("../parts.js").Column<Status["plugins"][number]>[]} */
 const PLUGIN_COLUMNS = [
@@ -25,7 +25,7 @@ export function health() {
   /** @param {Status} status */
   function refresh(status) {
     reload.hidden = !status.can_reload;
-    update(config, ledgerNotice(status.ledger), ...lastReload(status), ...notices(status));
+    update(config, ledgerNotice(status.ledger), requestLogNotice(status.request_log), ...lastReload(status), ...notices(status));
     update(models, modelTable(status.models));
     update(prices, priceTable(status.models));
     update(plugins, table(status.plugins, PLUGIN_COLUMNS, "No plugin is loaded."));

@@ -1,24 +1,32 @@
 // Composing a request, to explain it or to send it.
 
-import { call } from "../api.js";
+import { call, read } from "../api.js";
 import { composer } from "../composer.js";
 import { fill, html, update } from "../dom.js";
 import { explanation } from "../explanation.js";
 import { button, card, complaint, empty, field, options } from "../parts.js";
 import { showReply } from "../reply.js";
 
-/** @type {View | undefined} */
+/** @type {ReturnType<typeof build> | undefined} */
 let kept;
 
-/** What was typed is still there after a look at another view. */
-export const playground = () => (kept ??= build());
+/**
+ * What was typed is still there after a look at another view. The address may name a captured request to start from.
+ * @type {(query: URLSearchParams) => View}
+ */
+export function playground(query) {
+  kept ??= build();
+  kept.startFrom(query.get("request"));
+  return kept;
+}
 
-/** @returns {View} */
 function build() {
-  const { path, model, prompt, stream, body, note } = composer();
+  const { path, model, prompt, stream, body, note, adopt } = composer();
   const [key, targets] = [html("select"), html("datalist", { id: "targets" })];
   const headers = html("textarea", { rows: 2, placeholder: "X-Language: python", spellcheck: "false" });
   const result = html("div", { class: "stack" }, empty("Explain sends nothing. Send calls the model, and is charged."));
+  /** The id of a captured request that is yet to be read. @type {string | null} */
+  let wanted = null;
   let running = new AbortController();
 
   /** @type {(action: string, show: (reply: Response) => Promise<void>) => Promise<void>} */
@@ -42,7 +50,7 @@ function build() {
   }
 
   /** @param {Status} status */
-  function refresh({ targets: known, keys, needs_key }) {
+  async function refresh({ targets: known, keys, needs_key }) {
     update(targets, ...options(known));
     const names = keys.map(({ name }) => name);
     // The first key is only the opening choice. It never takes over from one that has gone.
@@ -50,8 +58,22 @@ function build() {
     update(key, html("option", { value: "" }, needs_key ? "Choose a key" : "none needed"), ...options(names));
     key.value = names.includes(chosen) ? chosen : "";
     key.required = needs_key;
+    if (wanted) await takeOver(wanted, names).catch((error) => fill(result, complaint(error)));
   }
 
+  /** @type {(id: string, keyNames: string[]) => Promise<void>} */
+  async function takeOver(id, keyNames) {
+    wanted = null;
+    /** @type {PastRequest & { capture: Capture | null }} */
+    const { capture, key: itsKey } = await read(`requests/${encodeURIComponent(id)}`);
+    if (!capture?.body) throw new Error("The log does not hold the text of that request.");
+    running.abort();
+    adopt(capture.path, capture.body);
+    [headers.value, key.value] = ["", itsKey && keyNames.includes(itsKey) ? itsKey : ""];
+    fill(result, empty("This is the captured request, without its headers. Send calls the model, and is charged."));
+  }
+
+  const startFrom = (/** @type {string | null} */ id) => (wanted = id);
   const actions = [html("label", {}, stream, " Stream"), button("Explain", explain), button("Send", send, { class: "primary" })];
   const form = [
     html("div", { class: "row" }, field("API", path), field("Model", model), field("As key", key), targets),
@@ -60,7 +82,7 @@ function build() {
     field("Body", body),
     note,
   ];
-  return { parts: [html("div", { class: "columns" }, card("Request", actions, ...form), card("Result", [], result))], refresh };
+  return { parts: [html("div", { class: "columns" }, card("Request", actions, ...form), card("Result", [], result))], refresh, startFrom };
 }
 
 /** @param {string} text */
