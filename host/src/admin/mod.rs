@@ -15,6 +15,7 @@ mod samples;
 mod sign_in;
 mod status;
 mod traffic;
+mod usage;
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -62,7 +63,7 @@ impl Admin {
             .route("/console/{*path}", get(page::file))
             .route("/metrics", get(metrics::scrape))
             .route("/api/status", get(status::status))
-            .route("/api/usage", get(status::usage))
+            .route("/api/usage", get(usage::report))
             .route("/api/traffic", get(traffic::read))
             .route("/api/requests", get(request_log::list))
             .route("/api/requests/{id}", get(request_log::one))

@@ -1,21 +1,13 @@
-//! `GET /api/status` and `GET /api/usage`.
+//! `GET /api/status`.
 
 use axum::Json;
-use axum::extract::{Query, State};
-use serde::Deserialize;
+use axum::extract::State;
 use serde_json::{Value, json};
 
-use super::{Admin, Outcome, Parameters, broken, invalid, request_log, unix_milliseconds};
+use super::{Admin, request_log, unix_milliseconds};
 use crate::dispatch::Snapshot;
-use crate::store::{UsageBy, to_usd};
+use crate::store::to_usd;
 use crate::upstream::Model;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Grouping {
-    #[serde(default)]
-    by: UsageBy,
-}
 
 pub async fn status(State(admin): State<Admin>) -> Json<Value> {
     let (snapshot, telemetry) = (admin.gateway.snapshot(), &admin.gateway.services.telemetry);
@@ -88,11 +80,4 @@ fn keys(snapshot: &Snapshot) -> Value {
             json!({ "name": &*key.name, "budget": budget })
         })
         .collect()
-}
-
-pub async fn usage(State(admin): State<Admin>, query: Parameters<Grouping>) -> Outcome {
-    let Query(Grouping { by }) = query.map_err(invalid)?;
-    let ledger = admin.gateway.services.ledger.clone();
-    let rows = tokio::task::spawn_blocking(move || ledger.report(by)).await.map_err(broken)?;
-    Ok(Json(json!(rows.map_err(broken)?)))
 }

@@ -54,6 +54,7 @@ pub async fn serve(source: &Source, origin: Origin) -> Result<()> {
     services.intents.adopt(generation.features.training_set.clone()).await?;
     let server = Server::bind(&generation.config.server, predecessor).await?;
     let admin_listener = admin::bind(&generation.config.admin).await?;
+    services.open_shared_ledger().await?;
     services.sync_with_cluster().await;
     generation.key_identities.save().await;
     let gateway = Gateway::start(services, generation);

@@ -1,35 +1,32 @@
 //! `agentrouter usage`: the ledger's sums.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
+use jiff::civil::Date;
 
 use crate::config::Source;
-use crate::store::{Ledger, UsageBy, UsageRow};
-
-const COLUMNS: [&str; 16] = [
-    "name",
-    "requests",
-    "input_tokens",
-    "cached_input_tokens",
-    "output_tokens",
-    "cost_usd",
-    "estimated_requests",
-    "estimated_input_tokens",
-    "estimated_output_tokens",
-    "estimated_cost_usd",
-    "unpriced_requests",
-    "cache_write_tokens",
-    "saved_usd",
-    "missed_usd",
-    "keep_warm_requests",
-    "keep_warm_usd",
-];
+use crate::store::{Ledger, UsageBy, UsageQuery, UsageRow};
 
 #[derive(Args)]
 pub struct Usage {
-    /// What each row sums over
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    by: UsageBy,
+    /// What each row sums over; several go with commas
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "key", ignore_case = true)]
+    by: Vec<UsageBy>,
+    /// The first day, in UTC
+    #[arg(long, value_name = "DATE", value_parser = UsageQuery::parse_date)]
+    from: Option<Date>,
+    /// The last day, which is included
+    #[arg(long, value_name = "DATE", value_parser = UsageQuery::parse_date)]
+    to: Option<Date>,
+    /// Only the usage of this key
+    #[arg(long, value_name = "NAME")]
+    key: Option<String>,
+    /// Only the usage of this team
+    #[arg(long, value_name = "NAME")]
+    team: Option<String>,
+    /// Only the gateways that use this `data_dir`, without asking the database
+    #[arg(long)]
+    local: bool,
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
 }
@@ -45,20 +42,48 @@ enum Format {
 impl Usage {
     pub fn run(self, source: &Source) -> Result<()> {
         let (config, _) = source.load()?;
-        let rows = Ledger::new(&config.server.data_dir)?.report(self.by)?;
-        let text = match self.format {
-            Format::Table if rows.is_empty() => {
-                format!("No usage is recorded in {}.", config.server.data_dir.display())
-            }
-            Format::Table => table(&rows),
+        let Self { by, from, to, key, team, local, format } = self;
+        let is_narrowed = from.is_some() || to.is_some() || key.is_some() || team.is_some();
+        let query = UsageQuery { from, to, by, key, team, owner: None };
+        query.check()?;
+        let folder = &config.server.data_dir;
+        let ledger = if local { Ledger::new(folder) } else { Ledger::of(&config) }?;
+        let rows = ledger.report(&query).map_err(|error| match ledger.is_shared() {
+            true => error.context("cannot report on every gateway (`--local` asks no database)"),
+            false => error,
+        })?;
+        let text = match format {
+            Format::Table if rows.is_empty() => format!(
+                "No usage {}is recorded in {}.",
+                if is_narrowed { "that matches " } else { "" },
+                if ledger.is_shared() { "PostgreSQL".into() } else { folder.to_string_lossy() },
+            ),
+            Format::Table => table(&query.headings(), &rows),
             Format::Json => serde_json::to_string_pretty(&rows)?,
-            Format::Csv => csv(&rows)?,
+            Format::Csv => query.csv(&rows)?,
         };
-        super::print(&text)
+        super::print(&text)?;
+        ensure!(
+            local || ledger.is_shared() || config.cluster.redis.is_none(),
+            "this report cannot cover every gateway of the cluster, only those that use {}. Set \
+             `[database]` to cover them all, or pass `--local` if these are all that you want",
+            folder.display()
+        );
+        Ok(())
     }
 }
 
-fn table(rows: &[UsageRow]) -> String {
+fn table(headings: &[&str], rows: &[UsageRow]) -> String {
+    // The names share the last column, where each is padded to the longest of its kind.
+    let widths = headings.iter().enumerate().map(|(column, heading)| {
+        rows.iter().map(|row| row.names[column].1.chars().count()).fold(heading.len(), usize::max)
+    });
+    let widths = Vec::from_iter(widths.take(headings.len() - 1).chain([0]));
+    let join = |names: Vec<&str>| {
+        let padded = names.iter().zip(&widths).map(|(name, &width)| format!("{name:width$}"));
+        Vec::from_iter(padded).join("  ")
+    };
+    let names = join(headings.to_vec());
     let head = [
         "requests",
         "estimated",
@@ -71,7 +96,7 @@ fn table(rows: &[UsageRow]) -> String {
         "missed",
         "keep_warm",
         "cost (USD)",
-        "name",
+        &names,
     ];
     let dollars = |usd: Option<f64>| usd.map_or("unknown".to_owned(), |usd| format!("{usd:.6}"));
     let cells = |row: &UsageRow| {
@@ -87,26 +112,8 @@ fn table(rows: &[UsageRow]) -> String {
             dollars(row.missed_usd),
             dollars(row.keep_warm_usd),
             dollars(row.cost_usd),
-            row.name.clone(),
+            join(row.names.iter().map(|(_, name)| name.as_str()).collect()),
         ]
     };
     super::table::table(head, rows.iter().map(cells))
-}
-
-fn csv(rows: &[UsageRow]) -> Result<String> {
-    let mut text = COLUMNS.join(",");
-    for row in rows {
-        // A spreadsheet would run a cell that starts with one of these as a formula.
-        let guard = if row.name.starts_with(['=', '+', '-', '@', '\t', '\r']) { "'" } else { "" };
-        text += &match row.name.contains([',', ';', '"', '\t', '\r', '\n']) {
-            true => format!("\n\"{guard}{}\"", row.name.replace('"', "\"\"")),
-            false => format!("\n{guard}{}", row.name),
-        };
-        let fields = serde_json::to_value(row)?;
-        for column in &COLUMNS[1..] {
-            text += ",";
-            text.extend(fields[column].as_f64().map(|number| number.to_string()));
-        }
-    }
-    Ok(text)
 }

@@ -22,6 +22,9 @@ pub async fn validate(source: &Source, offline: bool) -> Result<()> {
             problems.push(Problem::error(key_path!["intent", "encoder"], format!("{error:#}")));
         }
         problems.extend(probe_all(&generation.routing.targets).await);
+        if let Err(error) = services.ledger.check_database() {
+            problems.push(Problem::error(key_path!["database", "url"], format!("{error:#}")));
+        }
         let cache = generation.features.cache.as_ref().and_then(|cache| cache.redis());
         for (table, redis) in [("cache", cache), ("cluster", services.cluster.as_deref())] {
             if let Some(redis) = redis

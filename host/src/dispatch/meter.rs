@@ -118,10 +118,14 @@ impl Meter {
 
     fn entry(&self, charge: &Charge) -> Entry {
         let &Charge { ref model, usage, is_estimate, is_unpriced, cost, savings } = charge;
-        let key = self.job.caller.key.as_ref().map(|key| (key.label.as_str(), key.account.id));
+        let key = self.job.caller.key.as_ref();
+        let (team, owner) = (key.and_then(|key| key.team.as_ref()), key.and_then(|key| key.owner));
+        let key = key.map(|key| (key.label.as_str(), key.account.id));
         let line = Line {
             day: today(),
             key,
+            team: team.map_or("", |team| team.label.as_str()),
+            owner: owner.map_or("", |owner| owner.as_str()),
             model: model.labels.get().ledger.as_str(),
             is_estimate,
             is_unpriced,

@@ -1,6 +1,7 @@
 //! The background work that keeps the ledger, the budgets and the cluster in step.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -12,16 +13,19 @@ use crate::store::{ClockMonitor, Cluster, Ledger, Limits, Redis, earliest_today}
 pub const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 /// After reading other gateways' spending, the next read waits this many times as long as that
 /// took.
-const READING_SHARE: u32 = 50;
+pub const READING_SHARE: u32 = 50;
 /// How long a stopping gateway goes on trying a ledger that cannot be written.
 pub const LAST_CHANCE: Duration = Duration::from_secs(5);
 
 /// Reads the ledger only if a budget needs it before the first request.
 pub fn open(config: &Config, redis: Option<&Arc<Redis>>) -> Result<(Arc<Ledger>, Arc<Limits>)> {
-    let ledger = Ledger::new(&config.server.data_dir)?;
+    let ledger = Ledger::of(config)?;
     ledger.check_version()?;
     let cluster = redis.map(|redis| Cluster::new(redis.clone(), &ledger.run));
     let limits = Limits::new(&ledger.run, cluster);
+    // In a cluster, Redis knows the spending too.
+    let awaits_database = ledger.is_shared() && redis.is_none() && !ledger.has_shared_spending();
+    limits.awaits_database.store(awaits_database, Ordering::Release);
     if config.terms().any(|terms| terms.budget.is_some()) {
         load_spending(&ledger, &limits);
     }

@@ -12,6 +12,7 @@ mod key_identities;
 mod reload;
 mod secret_file;
 mod services;
+mod shared_ledger;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

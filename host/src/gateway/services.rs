@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-use super::bookkeeping;
+use super::{bookkeeping, shared_ledger};
 use crate::access::Registry;
 use crate::config::Config;
 use crate::features::intent::Intents;
@@ -68,6 +68,11 @@ impl Services {
         Ok(())
     }
 
+    /// Learns from PostgreSQL what has been spent, before the first request.
+    pub async fn open_shared_ledger(&self) -> Result<()> {
+        shared_ledger::open(&self.ledger, &self.limits).await
+    }
+
     /// Exchanges spending with Redis: before the first request, and after the last.
     pub async fn sync_with_cluster(&self) {
         if let Some(cluster) = &self.limits.cluster {
@@ -79,6 +84,10 @@ impl Services {
         tokio::spawn(self.request_log.clone().keep_writing());
         let (ledger, limits) = (self.ledger.clone(), self.limits.clone());
         std::thread::spawn(move || bookkeeping::keep_ledger(&ledger, &limits));
+        if self.ledger.is_shared() {
+            let (ledger, limits) = (self.ledger.clone(), self.limits.clone());
+            std::thread::spawn(move || shared_ledger::keep_in_step(&ledger, &limits));
+        }
         let Some(cluster) = &self.limits.cluster else { return };
         tokio::spawn(cluster.clone().deliver());
         tokio::spawn(cluster.clone().keep_alive(self.limits.clone()));
@@ -95,6 +104,7 @@ impl Services {
             );
             tokio::time::sleep(bookkeeping::FLUSH_INTERVAL).await;
         }
+        shared_ledger::close(&self.ledger).await;
         self.ledger.close();
         Ok(())
     }

@@ -52,7 +52,7 @@ pub async fn year_of_usage(rig: &Rig, server: &Server) -> Result<()> {
          INSERT INTO usage
          SELECT date('now', (n / ?3 / ?2 - ?1) || ' days'), printf('team-%03d', n / ?3 % ?2),
              'model-' || (n % ?3), 0, '0123456789abcdef', ?4, 250000, 50000, 20000, 90000000, 0, '',
-             0, 0, 0, 0, 0
+             0, 0, 0, 0, 0, '', ''
          FROM line",
         [DAYS, KEYS, MODELS, REQUESTS_A_DAY],
     )?;

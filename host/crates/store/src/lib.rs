@@ -1,6 +1,5 @@
-//! Limits and the ledger, and the SQLite and Redis connections that other stored state shares.
+//! Limits and the ledger, and the SQL and Redis connections that other stored state shares.
 
-mod database;
 mod ledger;
 mod limits;
 pub mod money;
@@ -8,12 +7,10 @@ mod period;
 mod redis;
 pub mod request_log;
 pub mod sql;
-pub mod sqlite;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-pub use database::Database;
-pub use ledger::{Entry, Ledger, Line, OpenCall, UsageBy, UsageRow};
+pub use ledger::{Entry, Ledger, Line, OpenCall, UsageBy, UsageQuery, UsageRow};
 pub use limits::{
     Account, Ask, Claim, Cluster, Debit, Holder, KeyId, Limit, Limits, Refusal, Reservation,
     SharedSlot,
@@ -21,7 +18,6 @@ pub use limits::{
 pub use money::{BilledCall, Billing, Nanodollars, Savings, Usage, cost, from_usd, to_usd};
 pub use period::{ClockMonitor, earliest_today, today};
 pub use redis::{Redis, Script};
-pub use sqlite::Migrations;
 
 /// A SHA-256, under which something is stored.
 pub type Digest = [u8; 32];

@@ -1,9 +1,16 @@
-//! The record of what was used, by day, key and model. Calls add to tallies in memory, which
-//! [`Ledger::flush`] writes out, so no request waits for the disk.
+//! The record of what was used, by day, key, team and model. Calls add to tallies in memory, which
+//! [`Ledger::flush`] writes out, so no request waits for the disk. With `[database]`, what is
+//! on disk is then sent to PostgreSQL.
 
+mod csv;
 mod file;
 mod open_calls;
+mod query;
 mod report;
+mod schema;
+mod sender;
+mod shared;
+mod spending;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -11,20 +18,23 @@ mod writer;
 
 use std::path::{Path, PathBuf};
 
+use agentrouter_config::Config;
 use anyhow::Result;
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use rusqlite::Connection;
 
-pub use report::{UsageBy, UsageRow};
+pub use query::{UsageBy, UsageQuery};
+pub use report::UsageRow;
 pub use tally::{Entry, Line};
 
 use self::open_calls::RunLock;
+use self::schema::SCHEMA;
+use self::shared::Shared;
 use self::tally::Tallies;
 use self::writer::Writer;
 use super::limits::Spending;
 use super::period::earliest_today;
-use super::sqlite::TooNew;
+use super::sql::{Database, TooNew, Transaction};
 
 const SHARDS: usize = 64;
 
@@ -38,6 +48,7 @@ pub struct Ledger {
     writer: Mutex<Writer>,
     read_fault: Mutex<Option<String>>,
     write_fault: Mutex<Option<String>>,
+    shared: Option<Shared>,
 }
 
 /// A call moves from `open` to `recent` under one lock, so a flush finds it in exactly one.
@@ -60,13 +71,25 @@ impl Ledger {
     /// Makes a ledger in `data_dir`, without opening or creating its file yet.
     pub fn new(data_dir: &Path) -> Result<Self> {
         Ok(Self {
-            path: data_dir.join("ledger.sqlite"),
+            path: SCHEMA.file(data_dir),
             run: format!("{:016x}", getrandom::u64().map_err(anyhow::Error::msg)?),
             shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
             writer: Mutex::default(),
             read_fault: Mutex::default(),
             write_fault: Mutex::default(),
+            shared: None,
         })
+    }
+
+    /// Makes the config's ledger, without opening its file or connecting to its PostgreSQL yet.
+    pub fn of(config: &Config) -> Result<Self> {
+        let database = config.database.url.as_ref().map(|_| Database::new(config, &SCHEMA));
+        let shared = database.transpose()?.map(|database| Shared {
+            database,
+            sender: Mutex::default(),
+            fault: Mutex::default(),
+        });
+        Ok(Self { shared, ..Self::new(&config.server.data_dir)? })
     }
 
     /// Notes a call that is going out. If the process dies before the call is recorded, `estimate`
@@ -98,15 +121,19 @@ impl Ledger {
         }
     }
 
-    /// Why the file could not be read or written when that was last tried.
+    /// Why the file could not be read, written or sent when that was last tried.
     pub fn fault(&self) -> Option<String> {
         let reading = self.read_fault.lock().clone();
-        reading.or_else(|| self.write_fault.lock().clone())
+        let sending = || {
+            let cause = self.shared.as_ref()?.fault.lock().clone()?;
+            Some(format!("charges wait on disk for PostgreSQL: {cause}"))
+        };
+        reading.or_else(|| self.write_fault.lock().clone()).or_else(sending)
     }
 
     /// Refuses a file that a later release wrote. Any other trouble must not stop start-up.
     pub fn check_version(&self) -> Result<()> {
-        match self.open_existing() {
+        match file::open_existing(&self.path) {
             Err(error) if error.is::<TooNew>() => Err(error),
             _ => Ok(()),
         }
@@ -127,10 +154,7 @@ impl Ledger {
                 }
             }
             drop(shard);
-            writer.changed += taken.len();
-            for (line, tally) in taken {
-                writer.pending.entry(line).or_default().add(&tally);
-            }
+            writer.add(taken);
         }
         writer.changed += usize::from(open != writer.open);
         writer.open = open;
@@ -160,12 +184,17 @@ impl Ledger {
         writer.connection = None;
     }
 
-    /// Reads the usage so far of all gateways with this `data_dir`, blocking the thread.
-    pub fn report(&self, by: UsageBy) -> Result<Vec<UsageRow>> {
+    /// Reads the usage so far, blocking the thread. It covers all gateways on this PostgreSQL, or
+    /// else all with this `data_dir`.
+    pub fn report(&self, query: &UsageQuery) -> Result<Vec<UsageRow>> {
+        query.check()?;
         self.flush();
-        let Some(mut file) = self.open_existing()? else { return Ok(Vec::new()) };
-        open_calls::recover(&mut file, &self.path)?;
-        report::read(&file, by)
+        self.recover()?;
+        let Some(shared) = &self.shared else {
+            return file::read(&self.path, |tables| report::read(tables, query));
+        };
+        self.send(None)?;
+        shared.database.blocking_read(|tables| report::read(tables, query))
     }
 
     /// Reads the current periods' spending, less this run's own rows, blocking the thread. Returns
@@ -176,12 +205,13 @@ impl Ledger {
             if must_be_writable {
                 RunLock::take(&self.path, &format!("{}-probe", self.run))?;
             }
-            let Some(mut file) = self.open_existing()? else { return Ok(Vec::new()) };
+            let Some(mut file) = file::open_existing(&self.path)? else { return Ok(Vec::new()) };
             if must_be_writable {
                 file::check_writable(&mut file)?;
             }
             open_calls::recover(&mut file, &self.path)?;
-            file::spending(&file, &self.run, earliest_today())
+            let tables = file.transaction()?;
+            spending::read(&Transaction::on_file(&tables), &self.run, earliest_today())
         };
         let outcome = reading().map_err(|error| format!("{error:#}"));
         let fault = outcome.as_ref().err().cloned();
@@ -202,7 +232,10 @@ impl Ledger {
     pub fn revision(&self) -> Result<Option<i64>> {
         let writer = &mut *self.writer.lock();
         // A failure drops the connection, so that a repaired or new file is found.
-        let kept = writer.connection.take().map_or_else(|| self.open_existing(), |it| Ok(Some(it)));
+        let kept = writer
+            .connection
+            .take()
+            .map_or_else(|| file::open_existing(&self.path), |it| Ok(Some(it)));
         let Some(mut file) = kept? else { return Ok(None) };
         writer.recoveries += i64::from(open_calls::recover(&mut file, &self.path)?);
         let version: i64 = file.pragma_query_value(None, "data_version", |row| row.get(0))?;
@@ -210,8 +243,9 @@ impl Ledger {
         Ok(Some(version + writer.recoveries))
     }
 
-    fn open_existing(&self) -> Result<Option<Connection>> {
-        self.path.try_exists()?.then(|| file::open(&self.path)).transpose()
+    fn recover(&self) -> Result<()> {
+        let Some(mut file) = file::open_existing(&self.path)? else { return Ok(()) };
+        open_calls::recover(&mut file, &self.path).map(drop)
     }
 }
 

@@ -52,6 +52,13 @@ pub fn recover(connection: &mut Connection, ledger: &Path) -> Result<bool> {
             "REPLACE INTO pending SELECT run || '-killed', lines FROM open_calls WHERE run = ?1",
             [run],
         )?;
+        transaction.execute(
+            "REPLACE INTO usage_parts SELECT run, day, sum(requests) FROM all_usage
+             WHERE run = ?1 || '-killed' AND day IN
+                 (SELECT value ->> 0 FROM open_calls, json_each(lines) WHERE run = ?1)
+             GROUP BY day",
+            [run],
+        )?;
         transaction.execute("DELETE FROM open_calls WHERE run = ?1", [run])?;
     }
     transaction.commit()?;

@@ -1,24 +1,20 @@
 //! Sums over the ledger.
 
 use anyhow::Result;
-use rusqlite::Connection;
-use serde::{Deserialize, Serialize};
+use foldhash::HashMap;
+use serde::{Serialize, Serializer};
 
-use crate::money::{Nanodollars, to_usd};
-
-#[derive(Debug, Clone, Copy, Default, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum UsageBy {
-    #[default]
-    Key,
-    Model,
-    Day,
-}
+use super::query::{UsageBy, UsageQuery};
+use super::tally::{COUNTS, Tally};
+use crate::money::to_usd;
+use crate::sql::{Engine, Transaction, Value};
 
 /// The `estimated_` figures say how much of the others is the gateway's own count.
 #[derive(Debug, PartialEq, Serialize)]
 pub struct UsageRow {
-    pub name: String,
+    /// What the row sums over: each of the query's headings, with its value.
+    #[serde(flatten, serialize_with = "as_fields")]
+    pub names: Vec<(&'static str, String)>,
     pub requests: u64,
     pub input_tokens: u64,
     pub cached_input_tokens: u64,
@@ -41,45 +37,126 @@ pub struct UsageRow {
     pub keep_warm_usd: Option<f64>,
 }
 
-pub fn read(file: &Connection, by: UsageBy) -> Result<Vec<UsageRow>> {
-    let name = match by {
-        UsageBy::Key => "iif(key = '', '(no key)', key)",
-        UsageBy::Model => "model",
-        UsageBy::Day => "day",
-    };
-    // Unlike `sum`, `total` cannot fail by overflowing.
-    let mut query = file.prepare(&format!(
-        "SELECT {name}, total(requests), total(input_tokens), total(cached_input_tokens),
-             total(output_tokens), total(nanodollars),
-             total(requests * is_estimate), total(input_tokens * is_estimate),
-             total(output_tokens * is_estimate), total(nanodollars * is_estimate),
-             total(requests * is_unpriced), total(cache_write_tokens), total(saved_nanodollars),
-             total(missed_nanodollars), total(renewals), total(renewal_nanodollars)
-         FROM all_usage GROUP BY 1 ORDER BY 1"
-    ))?;
-    let rows = query.query_map([], |row| {
-        let count = |column| row.get(column).map(|sum: f64| sum as u64);
-        let is_priced = count(10)? < count(1)?;
-        let usd =
-            |column| row.get(column).map(|sum: f64| is_priced.then(|| to_usd(sum as Nanodollars)));
-        Ok(UsageRow {
-            name: row.get(0)?,
-            requests: count(1)?,
-            input_tokens: count(2)?,
-            cached_input_tokens: count(3)?,
-            output_tokens: count(4)?,
-            cost_usd: usd(5)?,
-            estimated_requests: count(6)?,
-            estimated_input_tokens: count(7)?,
-            estimated_output_tokens: count(8)?,
-            estimated_cost_usd: usd(9)?,
-            unpriced_requests: count(10)?,
-            cache_write_tokens: count(11)?,
-            saved_usd: usd(12)?,
-            missed_usd: usd(13)?,
-            keep_warm_requests: count(14)?,
-            keep_warm_usd: usd(15)?,
-        })
+#[derive(Default)]
+struct Sums {
+    all: Tally,
+    estimated: Tally,
+    unpriced_requests: i64,
+}
+
+pub fn read(tables: &Transaction, query: &UsageQuery) -> Result<Vec<UsageRow>> {
+    let (sql, values) = statement(tables, query);
+    let (mut groups, mut group) = (HashMap::<String, Sums>::default(), String::new());
+    tables.for_each(&sql, &values, |row| {
+        // No stored name has a NUL in it, so that can end each one.
+        group.clear();
+        for name in &row.0[COUNTS.len() + 2..] {
+            if let Value::Text(name) = name {
+                group.extend([name.as_str(), "\0"]);
+            }
+        }
+        let tally = Tally(std::array::from_fn(|column| sum(&row.0[column])));
+        let sums = match groups.get_mut(&group) {
+            Some(sums) => sums,
+            None => groups.entry(group.clone()).or_default(),
+        };
+        sums.all.add(&tally);
+        if row.get(COUNTS.len())? {
+            sums.estimated.add(&tally);
+        }
+        if row.get(COUNTS.len() + 1)? {
+            sums.unpriced_requests += tally.0[0];
+        }
+        Ok(())
     })?;
-    Ok(rows.collect::<Result<_, _>>()?)
+    let headings = query.headings();
+    let rows = groups.into_iter().map(|(group, sums)| {
+        let names = (query.by.iter().zip(group.split('\0')))
+            .map(|(by, name)| if name.is_empty() { by.none() } else { name.to_owned() });
+        sums.into_row(headings.iter().copied().zip(names).collect())
+    });
+    let mut rows = Vec::from_iter(rows);
+    rows.sort_unstable_by(|one, other| one.names.cmp(&other.names));
+    Ok(rows)
+}
+
+/// Selects the counts, whether they are estimates, whether they are unpriced, and their names.
+fn statement(tables: &Transaction, query: &UsageQuery) -> (String, Vec<Value>) {
+    let stored = |by: UsageBy, name: &Option<String>| {
+        name.clone().map(|name| if name == by.none() { String::new() } else { name })
+    };
+    let filters = [
+        ("day >=", query.from.map(|day| day.to_string())),
+        ("day <=", query.to.map(|day| day.to_string())),
+        ("key =", stored(UsageBy::Key, &query.key)),
+        ("team =", stored(UsageBy::Team, &query.team)),
+        ("owner =", query.owner.clone()),
+    ];
+    let (mut from, mut values) = (format!("FROM {} WHERE true", rows_table(tables)), Vec::new());
+    for (test, value) in filters {
+        if let Some(value) = value {
+            values.push(value.into());
+            from += &format!(" AND {test} ${}", values.len());
+        }
+    }
+    let names = query.by.iter().map(|by| match by {
+        UsageBy::Month => "substr(day, 1, 7)",
+        column => column.as_str(),
+    });
+    let group = Vec::from_iter(["is_estimate", "is_unpriced"].into_iter().chain(names)).join(", ");
+    let sql = match tables.engine() {
+        // SQLite groups rows by sorting them, which takes longer than adding them up here.
+        Engine::Sqlite => format!("SELECT {}, {group} {from}", COUNTS.join(", ")),
+        Engine::Postgres => {
+            let sums = COUNTS.map(|count| format!("sum({count})")).join(", ");
+            format!("SELECT {sums}, {group} {from} GROUP BY {group}")
+        }
+    };
+    (sql, values)
+}
+
+/// Where all of the ledger's rows are.
+pub fn rows_table(tables: &Transaction) -> &'static str {
+    if tables.engine() == Engine::Sqlite { "all_usage" } else { "usage" }
+}
+
+/// Both engines give a sum that overflows as a float.
+pub fn sum(value: &Value) -> i64 {
+    match *value {
+        Value::Integer(sum) => sum,
+        Value::Float(sum) => sum as i64,
+        _ => 0,
+    }
+}
+
+impl Sums {
+    fn into_row(self, names: Vec<(&'static str, String)>) -> UsageRow {
+        let [requests, input, cached, output, cost, written, saved, missed, renewals, renewed] =
+            self.all.0;
+        let [estimated, estimated_input, _, estimated_output, estimated_cost, ..] =
+            self.estimated.0;
+        let usd = |amount| (self.unpriced_requests < requests).then(|| to_usd(amount));
+        UsageRow {
+            names,
+            requests: requests as u64,
+            input_tokens: input as u64,
+            cached_input_tokens: cached as u64,
+            output_tokens: output as u64,
+            cost_usd: usd(cost),
+            estimated_requests: estimated as u64,
+            estimated_input_tokens: estimated_input as u64,
+            estimated_output_tokens: estimated_output as u64,
+            estimated_cost_usd: usd(estimated_cost),
+            unpriced_requests: self.unpriced_requests as u64,
+            cache_write_tokens: written as u64,
+            saved_usd: usd(saved),
+            missed_usd: usd(missed),
+            keep_warm_requests: renewals as u64,
+            keep_warm_usd: usd(renewed),
+        }
+    }
+}
+
+fn as_fields<S: Serializer>(names: &[(&str, String)], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_map(names.iter().map(|(heading, name)| (heading, name)))
 }

@@ -8,13 +8,15 @@ use crate::money::{Nanodollars, Savings, Usage};
 
 pub type Tallies = HashMap<Line, Tally>;
 
-/// The day, key and model that a tally counts. The names come from the config, and are kept for the
-/// life of the process.
+/// What a tally counts. The names are as they were at the call, and are kept until the process ends.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Line {
     pub day: Date,
     /// The name and id of the key; none where no keys are configured.
     pub key: Option<(&'static str, KeyId)>,
+    /// The key's team and the id of its owner. Each is empty if the key has none.
+    pub team: &'static str,
+    pub owner: &'static str,
     pub model: &'static str,
     pub is_estimate: bool,
     pub is_unpriced: bool,
@@ -33,6 +35,20 @@ pub struct Entry {
 /// what the cache saved and missed, and the renewals among the requests with their cost.
 #[derive(Default, PartialEq, serde::Serialize)]
 pub struct Tally(pub [i64; 10]);
+
+/// The columns that hold a tally.
+pub const COUNTS: [&str; 10] = [
+    "requests",
+    "input_tokens",
+    "cached_input_tokens",
+    "output_tokens",
+    "nanodollars",
+    "cache_write_tokens",
+    "saved_nanodollars",
+    "missed_nanodollars",
+    "renewals",
+    "renewal_nanodollars",
+];
 
 impl Entry {
     pub(super) fn add_to(&self, tallies: &mut Tallies) {

@@ -1,5 +1,6 @@
 use agentrouter_config::Period;
 use jiff::civil::date;
+use rusqlite::Connection;
 
 use super::*;
 use crate::limits::{KeyId, Payer};
@@ -33,20 +34,32 @@ fn ledger_with(sql: &str) -> (tempfile::TempDir, Ledger, Connection) {
 
 fn record(ledger: &Ledger, key: &str) {
     let key = Some((&*key.to_owned().leak(), KeyId::of(&[0; 32])));
-    let line = Line { day: today(), key, model: "m", is_estimate: false, is_unpriced: false };
+    let line = Line {
+        day: today(),
+        key,
+        team: "",
+        owner: "",
+        model: "m",
+        is_estimate: false,
+        is_unpriced: false,
+    };
     ledger.record(None, [Entry { line, usage: Usage::NONE, cost: 1, savings: Default::default() }]);
 }
 
+fn query(by: UsageBy) -> UsageQuery {
+    UsageQuery { by: vec![by], ..UsageQuery::default() }
+}
+
 fn requests(ledger: &Ledger, by: UsageBy) -> String {
-    let rows = ledger.report(by).unwrap();
-    rows.iter().map(|row| format!("{}={} ", row.name, row.requests)).collect()
+    let rows = ledger.report(&query(by)).unwrap();
+    rows.iter().map(|row| format!("{}={} ", row.names[0].1, row.requests)).collect()
 }
 
 #[test]
 fn a_version_1_file_opens_whole() {
     let (_folder, ledger, _) = ledger_with(VERSION_1);
     let expected = UsageRow {
-        name: "ci".into(),
+        names: vec![("name", "ci".into())],
         requests: 15,
         input_tokens: 150,
         cached_input_tokens: 5,
@@ -63,7 +76,7 @@ fn a_version_1_file_opens_whole() {
         keep_warm_requests: 0,
         keep_warm_usd: Some(0.0),
     };
-    assert_eq!(ledger.report(UsageBy::Key).unwrap()[1], expected);
+    assert_eq!(ledger.report(&query(UsageBy::Key)).unwrap()[1], expected);
     assert_eq!(requests(&ledger, UsageBy::Day), "2026-02-28=1 2026-03-01=2 2026-03-02=28 ");
     assert_eq!(requests(&ledger, UsageBy::Model), "coder=3 small=28 ");
     record(&ledger, "ci");
@@ -73,9 +86,9 @@ fn a_version_1_file_opens_whole() {
 #[test]
 fn spending_is_of_this_day_and_month_and_of_other_runs() {
     let (_folder, ledger, _) = ledger_with(VERSION_1);
-    let file = file::open(&ledger.path).unwrap();
     let seen_by = |run| {
-        let all = file::spending(&file, run, date(2026, 3, 2)).unwrap();
+        let all = file::read(&ledger.path, |file| spending::read(file, run, date(2026, 3, 2)));
+        let all = all.unwrap();
         all.iter().map(|spending| (spending.period, spending.cost)).collect::<Vec<_>>()
     };
     assert_eq!(seen_by("b"), [(Period::Day, 250_000_000), (Period::Month, 750_000_000)]);

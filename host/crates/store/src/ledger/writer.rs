@@ -1,5 +1,6 @@
 //! What waits to be written to the ledger's file, and the transaction that writes it.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use agentrouter_config::Period;
 use anyhow::Result;
 use foldhash::HashMap;
 use jiff::civil::Date;
-use rusqlite::Connection;
+use rusqlite::{Connection, Transaction};
 
 use super::file;
 use super::open_calls::RunLock;
@@ -25,6 +26,13 @@ pub struct Writer {
     pub connection: Option<Connection>,
     /// The tallies that have not been added to the table `usage` yet.
     pub pending: Tallies,
+    /// The tallies of the last two days that have been added, in case the file loses them.
+    added: Tallies,
+    /// The run's requests on each day: all of them, and those that have been written.
+    requests: BTreeMap<Date, i64>,
+    written: BTreeMap<Date, i64>,
+    /// The spending that PostgreSQL has told of is in `carried`, or in the file already.
+    pub has_shared_spending: bool,
     /// The estimates of the calls that were under way at the last two flushes.
     pub open: Tallies,
     pub carried: HashMap<(Payer, Period, Date, Arc<str>), Nanodollars>,
@@ -37,6 +45,14 @@ pub struct Writer {
 }
 
 impl Writer {
+    pub fn add(&mut self, tallies: Tallies) {
+        self.changed += tallies.len();
+        for (line, tally) in tallies {
+            *self.requests.entry(line.day).or_default() += tally.0[0];
+            self.pending.entry(line).or_default().add(&tally);
+        }
+    }
+
     /// Writes everything in one transaction, so that a crash leaves each call either open or charged.
     pub fn write(&mut self, path: &Path, run: &str, is_closing: bool) -> Result<()> {
         // A failure drops the connection, as does a file that was removed, so that a repaired or
@@ -49,6 +65,15 @@ impl Writer {
         let is_busy =
             !is_closing && self.changed > FEW_LINES.max(self.pending.len() / LINES_PER_ROW);
         let (transaction, none) = (file::begin(&mut connection)?, Tallies::default());
+        let is_lost = file::requests(&transaction, run)? < self.written.values().sum();
+        if is_lost {
+            self.start_again(&transaction, run)?;
+        }
+        for (day, requests) in &self.requests {
+            if is_lost || self.written.get(day) != Some(requests) {
+                file::set_requests(&transaction, run, *day, *requests)?;
+            }
+        }
         let (listed, added) = if is_busy { (&self.pending, &none) } else { (&none, &self.pending) };
         file::replace_list(&transaction, "pending", run, listed)?;
         file::add_rows(&transaction, run, added)?;
@@ -56,13 +81,39 @@ impl Writer {
         for ((payer, period, since, source), cost) in &self.carried {
             file::carry(&transaction, payer, (*period, *since), source, *cost)?;
         }
+        if self.has_shared_spending && !is_lost {
+            file::note_shared_spending(&transaction)?;
+        }
         transaction.commit()?;
         if !is_busy {
-            self.pending.clear();
+            for (line, tally) in self.pending.drain() {
+                self.added.entry(line).or_default().add(&tally);
+            }
         }
+        if self.written.len() != self.requests.len() {
+            let kept = self.last_two_days();
+            self.added.retain(|line, _| kept.contains(&line.day));
+        }
+        self.has_shared_spending &= !is_lost;
+        self.written.clone_from(&self.requests);
         self.carried.clear();
         self.lock.take_if(|_| self.open.is_empty());
         (self.connection, self.changed) = (Some(connection), 0);
         Ok(())
+    }
+
+    /// Has the run's recent rows written whole, to a file that was removed or put back from a backup.
+    /// PostgreSQL would take totals that began again from zero for old ones, and ignore them.
+    fn start_again(&mut self, file: &Transaction, run: &str) -> Result<()> {
+        let days = self.last_two_days();
+        days.iter().try_for_each(|day| file::remove_rows(file, run, *day))?;
+        for (line, tally) in self.added.drain().filter(|(line, _)| days.contains(&line.day)) {
+            self.pending.entry(line).or_default().add(&tally);
+        }
+        Ok(())
+    }
+
+    fn last_two_days(&self) -> Vec<Date> {
+        self.requests.keys().rev().take(2).copied().collect()
     }
 }

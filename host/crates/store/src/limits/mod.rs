@@ -53,6 +53,8 @@ pub struct Limits {
     pub cluster: Option<Arc<Cluster>>,
     registry: Mutex<Registry>,
     has_read_ledger: AtomicBool,
+    /// Only PostgreSQL can say what was spent before, and it has not done so yet.
+    pub awaits_database: AtomicBool,
 }
 
 /// The state of keys that outlives a reload.
@@ -76,8 +78,8 @@ pub type Admission = (Standing, Result<Reservation, Refusal>);
 
 impl Limits {
     pub fn new(run: &str, cluster: Option<Arc<Cluster>>) -> Self {
-        let (memory, registry, has_read_ledger) = Default::default();
-        Self { run: run.to_owned(), memory, cluster, registry, has_read_ledger }
+        let (memory, registry, has_read_ledger, awaits_database) = Default::default();
+        Self { run: run.to_owned(), memory, cluster, registry, has_read_ledger, awaits_database }
     }
 
     /// The account of a key that keeps its spending when either its name or its secret changes.
@@ -163,13 +165,24 @@ impl Limits {
         self.has_read_ledger.store(true, Ordering::Release);
     }
 
+    /// As [`load`](Self::load), for what PostgreSQL holds, which the ledger's file must then save.
+    pub fn load_shared(&self, from_database: &[Spending]) {
+        let mut registry = self.registry.lock();
+        for spending in from_database {
+            registry.counter(spending.payer.clone()).merge(spending, false);
+        }
+        self.awaits_database.store(false, Ordering::Release);
+    }
+
     pub fn has_read_ledger(&self) -> bool {
         self.has_read_ledger.load(Ordering::Acquire)
     }
 
     /// False until the ledger, and the cluster's Redis, have told this process what was spent before.
     pub fn knows_spending(&self) -> bool {
-        self.has_read_ledger() && self.cluster.as_ref().is_none_or(|cluster| cluster.has_synced())
+        self.has_read_ledger()
+            && !self.awaits_database.load(Ordering::Acquire)
+            && self.cluster.as_ref().is_none_or(|cluster| cluster.has_synced())
     }
 
     /// The spending that the ledger must save because it is in none of its rows: what keys have

@@ -8,6 +8,7 @@ mod postgres;
 mod schema;
 mod server;
 mod sqlite;
+pub(crate) mod sqlite_file;
 mod tls;
 mod transaction;
 mod value;
@@ -24,6 +25,8 @@ pub use self::schema::{Migration, Schema, TooNew};
 pub use self::transaction::{Engine, Transaction};
 pub use self::value::{FromValue, Row, Value};
 pub use crate::values;
+
+pub(crate) use self::value::without_nul;
 
 use self::pool::Pool;
 use self::server::Server;
@@ -106,6 +109,19 @@ impl Database {
         work: impl FnOnce(&Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         self.run(Access::Write, work).await
+    }
+
+    /// As [`transact`](Self::transact), but returns the default value rather than make a file.
+    pub async fn transact_if_any<T: Default + Send + 'static>(
+        &self,
+        work: impl FnOnce(&Transaction) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (database, lease) = (self.clone(), self.lease(Access::Write).await?);
+        spawn_blocking(move || match lease.is_connected() || database.exists() {
+            true => lease.transact(&database, Access::Write, work),
+            false => Ok(T::default()),
+        })
+        .await?
     }
 
     /// Runs `work` on a blocking thread, where it sees the tables as they were at one moment.

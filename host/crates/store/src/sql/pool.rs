@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::transaction::Transaction;
-use super::{Access, Database, Location, postgres, sqlite};
+use super::{Access, Database, Location, postgres, sqlite, sqlite_file};
 
 pub struct Pool {
     permits: Arc<Semaphore>,
@@ -64,9 +64,13 @@ impl Lease {
         outcome
     }
 
+    pub fn is_connected(&self) -> bool {
+        !self.pool.idle.lock().is_empty()
+    }
+
     pub fn erase_deleted(self, rebuild: bool) -> Result<()> {
         match self.pool.idle.lock().last() {
-            Some(Connection::Sqlite(file)) => sqlite::erase(file, rebuild),
+            Some(Connection::Sqlite(file)) => sqlite_file::erase(file, rebuild),
             _ => Ok(()),
         }
     }
@@ -77,9 +81,9 @@ impl Connection {
         Ok(match location {
             Location::Server(server) => Self::Postgres(postgres::Connection::open(server, schema)?),
             Location::File { path, is_erasing } => {
-                let file = sqlite::open(path, schema)?;
+                let file = sqlite_file::open(path, schema)?;
                 if *is_erasing {
-                    sqlite::start_erasing(&file)?;
+                    sqlite_file::start_erasing(&file)?;
                 }
                 Self::Sqlite(file)
             }

@@ -1,46 +1,15 @@
 //! Running statements on a SQLite file.
 
-use std::path::Path;
-
 use anyhow::{Context, Result};
 use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, Connection};
 
 use super::value::{Row, Value, without_nul};
-use super::{Access, Schema};
-
-fn steps(schema: &Schema) -> Vec<&'static str> {
-    schema.migrations.iter().map(|step| step.sqlite).collect()
-}
-
-pub fn open(path: &Path, schema: &Schema) -> Result<Connection> {
-    let file = crate::sqlite::open(path, &steps(schema))?;
-    file.pragma_update(None, "foreign_keys", true)?;
-    Ok(file)
-}
+use super::{Access, Schema, sqlite_file};
 
 pub fn begin(file: &Connection, schema: &Schema, access: Access) -> Result<()> {
     file.execute_batch(if access == Access::Write { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
-    crate::sqlite::version(file, &steps(schema)).map(drop)
-}
-
-pub fn start_erasing(file: &Connection) -> Result<()> {
-    file.pragma_update(None, "secure_delete", true)?;
-    // A file without `auto_vacuum` is new, or may have deleted text in its free pages. One rebuild
-    // clears them, and from then on the file shrinks as rows go. If another gateway keeps the file
-    // busy, the next one to open it tries again.
-    if file.pragma_query_value(None, "auto_vacuum", |row| row.get::<_, u8>(0))? == 0 {
-        file.pragma_update(None, "auto_vacuum", "full")?;
-        _ = erase(file, true);
-    }
-    Ok(())
-}
-
-pub fn erase(file: &Connection, rebuild: bool) -> Result<()> {
-    if rebuild {
-        file.execute_batch("VACUUM")?;
-    }
-    Ok(file.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?)
+    sqlite_file::version(file, schema).map(drop)
 }
 
 pub fn execute(file: &Connection, sql: &str, values: &[Value]) -> Result<u64> {

@@ -4,18 +4,18 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use rusqlite::{OptionalExtension, Transaction};
 
 use super::write::Write;
-use crate::store::{Database, Digest, sqlite};
+use crate::store::Digest;
+use crate::store::sql::{Database, Migration, Schema, Transaction, values};
+
+static SCHEMA: Schema = Schema {
+    name: "sessions",
+    migrations: &[Migration::sqlite(VERSION_1), Migration::sqlite(VERSION_2)],
+};
 
 /// Expiry has a table of its own so that extending it rewrites no entry.
-///
-/// SQLite moves rows between pages and can leave copies behind, which `secure_delete` misses. Only
-/// the start of a row lies on such a page; the rest has pages of its own, which are zeroed when the
-/// row goes. So a page of padding comes before each entry that holds a conversation's text.
-const MIGRATIONS: &sqlite::Migrations = &[
-    "
+const VERSION_1: &str = "
     CREATE TABLE logs (key BLOB PRIMARY KEY, expires_ms INTEGER NOT NULL) WITHOUT ROWID;
     CREATE INDEX logs_by_expiry ON logs (expires_ms);
     CREATE TABLE entries (
@@ -23,8 +23,12 @@ const MIGRATIONS: &sqlite::Migrations = &[
         log BLOB NOT NULL REFERENCES logs ON DELETE CASCADE,
         entry BLOB NOT NULL
     );
-    CREATE INDEX entries_by_log ON entries (log);",
-    "
+    CREATE INDEX entries_by_log ON entries (log);";
+
+/// SQLite moves rows between pages and can leave copies behind, which `secure_delete` misses. Only
+/// the start of a row lies on such a page; the rest has pages of its own, which are zeroed when the
+/// row goes. So a page of padding comes before each entry that holds a conversation's text.
+const VERSION_2: &str = "
     CREATE TABLE padded (
         position INTEGER PRIMARY KEY,
         log BLOB NOT NULL REFERENCES logs ON DELETE CASCADE,
@@ -41,8 +45,7 @@ const MIGRATIONS: &sqlite::Migrations = &[
         value TEXT NOT NULL,
         expires_ms INTEGER NOT NULL
     ) WITHOUT ROWID;
-    CREATE INDEX keys_by_expiry ON keys (expires_ms);",
-];
+    CREATE INDEX keys_by_expiry ON keys (expires_ms);";
 
 /// SQLite's default page size.
 const PADDING_BYTES: u16 = 4096;
@@ -55,45 +58,44 @@ pub struct LocalLogs(Database);
 
 impl LocalLogs {
     pub fn new(path: PathBuf) -> Self {
-        Self(Database::new(path, MIGRATIONS))
+        Self(Database::in_file(path, &SCHEMA).erasing())
     }
 
     pub async fn read(&self, log: Digest, ttl_seconds: u64) -> Result<Vec<Vec<u8>>> {
         let reading = move |transaction: &Transaction| {
             remove_if_expired(transaction, &log, now_ms())?;
-            transaction
-                .prepare_cached("UPDATE logs SET expires_ms = ?2 WHERE key = ?1")?
-                .execute((log, expiry(ttl_seconds)))?;
-            let mut select = transaction
-                .prepare_cached("SELECT entry FROM entries WHERE log = ?1 ORDER BY position")?;
-            Ok(select.query_map([log], |row| row.get(0))?.collect::<Result<_, _>>()?)
+            let extend = "UPDATE logs SET expires_ms = $2 WHERE key = $1";
+            transaction.execute(extend, &values![&log, expiry(ttl_seconds)])?;
+            let select = "SELECT entry FROM entries WHERE log = $1 ORDER BY position";
+            transaction.query(select, &values![&log])?.into_iter().map(|row| row.get(0)).collect()
         };
         self.0.transact_if_any(reading).await
     }
 
     pub async fn write(&self, writes: Vec<Write>, ttl_seconds: u64) -> Result<()> {
         let writing = move |transaction: &Transaction| {
-            Ok(writes.iter().try_for_each(|write| apply(transaction, write, ttl_seconds))?)
+            writes.iter().try_for_each(|write| apply(transaction, write, ttl_seconds))
         };
         self.0.transact(writing).await
     }
 
     pub async fn get(&self, keys: Vec<Digest>) -> Result<Vec<Option<String>>> {
         let reading = move |transaction: &Transaction| {
-            let mut select = transaction
-                .prepare_cached("SELECT value FROM keys WHERE key = ?1 AND expires_ms > ?2")?;
-            let now = now_ms();
-            let value = |key| select.query_row((key, now), |row| row.get(0)).optional();
-            Ok(keys.iter().map(value).collect::<Result<_, _>>()?)
+            let (select, now) =
+                ("SELECT value FROM keys WHERE key = $1 AND expires_ms > $2", now_ms());
+            let value = |key: &Digest| -> Result<Option<String>> {
+                transaction.query_row(select, &values![key, now])?.map(|row| row.get(0)).transpose()
+            };
+            keys.iter().map(value).collect()
         };
         self.0.transact_if_any(reading).await
     }
 
     pub async fn put(&self, entries: Vec<(Digest, String, u64)>) -> Result<()> {
         let writing = move |transaction: &Transaction| {
-            let mut insert = transaction.prepare_cached("REPLACE INTO keys VALUES (?1, ?2, ?3)")?;
+            let insert = "REPLACE INTO keys VALUES ($1, $2, $3)";
             for (key, value, seconds) in entries {
-                insert.execute((key, value, expiry(seconds)))?;
+                transaction.execute(insert, &values![&key, value, expiry(seconds)])?;
             }
             Ok(())
         };
@@ -106,40 +108,37 @@ impl LocalLogs {
             let batch = move |transaction: &Transaction| {
                 let delete = format!(
                     "DELETE FROM {table} WHERE key IN
-                    (SELECT key FROM {table} WHERE expires_ms <= ?1 LIMIT ?2)"
+                    (SELECT key FROM {table} WHERE expires_ms <= $1 LIMIT $2)"
                 );
-                Ok(transaction.execute(&delete, (now_ms(), SWEEP_BATCH))?)
+                transaction.execute(&delete, &values![now_ms(), SWEEP_BATCH])
             };
-            while self.0.transact_if_any(batch).await? == usize::from(SWEEP_BATCH) {}
+            while self.0.transact_if_any(batch).await? == u64::from(SWEEP_BATCH) {}
         }
         self.0.erase_deleted(false).await
     }
 }
 
-fn apply(transaction: &Transaction, write: &Write, ttl_seconds: u64) -> rusqlite::Result<()> {
+fn apply(transaction: &Transaction, write: &Write, ttl_seconds: u64) -> Result<()> {
     let Write { log, clear, forget, append, is_note } = write;
     remove_if_expired(transaction, log, if *clear { i64::MAX } else { now_ms() })?;
-    transaction
-        .prepare_cached(
-            "INSERT INTO logs VALUES (?1, ?2) ON CONFLICT DO UPDATE SET expires_ms = ?2",
-        )?
-        .execute((log, expiry(ttl_seconds)))?;
-    let mut delete = transaction.prepare_cached(
-        "DELETE FROM entries WHERE position =
-            (SELECT position FROM entries WHERE log = ?1 AND entry = ?2 LIMIT 1)",
-    )?;
-    forget.iter().try_for_each(|entry| delete.execute((log, &entry[..])).map(drop))?;
-    let mut insert = transaction.prepare_cached(
-        "INSERT INTO entries (log, padding, entry) VALUES (?1, zeroblob(?2), ?3)",
-    )?;
+    let extend = "INSERT INTO logs VALUES ($1, $2) ON CONFLICT DO UPDATE SET expires_ms = $2";
+    transaction.execute(extend, &values![log, expiry(ttl_seconds)])?;
+    let delete = "DELETE FROM entries WHERE position =
+        (SELECT position FROM entries WHERE log = $1 AND entry = $2 LIMIT 1)";
+    for entry in forget {
+        transaction.execute(delete, &values![log, &entry[..]])?;
+    }
+    let insert = "INSERT INTO entries (log, padding, entry) VALUES ($1, zeroblob($2), $3)";
     let padding = if *is_note { 0 } else { PADDING_BYTES };
-    append.iter().try_for_each(|entry| insert.execute((log, padding, &entry[..])).map(drop))
+    for entry in append {
+        transaction.execute(insert, &values![log, padding, &entry[..]])?;
+    }
+    Ok(())
 }
 
-fn remove_if_expired(transaction: &Transaction, log: &Digest, at_ms: i64) -> rusqlite::Result<()> {
-    let mut delete =
-        transaction.prepare_cached("DELETE FROM logs WHERE key = ?1 AND expires_ms <= ?2")?;
-    delete.execute((log, at_ms)).map(drop)
+fn remove_if_expired(transaction: &Transaction, log: &Digest, at_ms: i64) -> Result<()> {
+    let delete = "DELETE FROM logs WHERE key = $1 AND expires_ms <= $2";
+    transaction.execute(delete, &values![log, at_ms]).map(drop)
 }
 
 fn now_ms() -> i64 {
@@ -171,7 +170,7 @@ mod tests {
 
         let count = logs.0.transact(|transaction| {
             let count = "SELECT count(*) FROM entries";
-            Ok(transaction.query_row(count, [], |row| row.get::<_, u32>(0))?)
+            transaction.query(count, &[])?[0].get::<u32>(0)
         });
         assert_eq!(count.await.unwrap(), 1);
         assert_eq!(logs.read([7; 32], 60).await.unwrap(), [b"x"]);

@@ -8,17 +8,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
-pub use crate::sql::TooNew;
+use super::{Schema, TooNew};
 
 /// How long to wait for another process's transaction.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Step `n` takes a file from version `n` to `n + 1`. Steps are only ever appended.
-pub type Migrations = [&'static str];
-
 /// Opens the file and brings it to the latest version, blocking the thread. A new file is readable
 /// by its owner only.
-pub fn open(path: &Path, migrations: &Migrations) -> Result<Connection> {
+pub fn open(path: &Path, schema: &Schema) -> Result<Connection> {
     let opening = || -> Result<Connection> {
         path.parent().map(fs::create_dir_all).transpose()?;
         // If this fails for another reason than that the file exists, SQLite will say why.
@@ -28,9 +25,10 @@ pub fn open(path: &Path, migrations: &Migrations) -> Result<Connection> {
         // This setting survives any crash of the process without waiting for the disk at each
         // commit.
         connection.pragma_update(None, "synchronous", "normal")?;
-        if version(&connection, migrations)? < migrations.len() {
+        connection.pragma_update(None, "foreign_keys", true)?;
+        if version(&connection, schema)? < schema.migrations.len() {
             use_write_ahead_log(&connection)?;
-            migrate(&mut connection, migrations)?;
+            migrate(&mut connection, schema)?;
         }
         Ok(connection)
     };
@@ -39,9 +37,9 @@ pub fn open(path: &Path, migrations: &Migrations) -> Result<Connection> {
 
 /// Reads the file's version, and fails with [`TooNew`] if it is unknown. Each transaction must
 /// check this, since another gateway can upgrade a file that this one has open.
-pub fn version(connection: &Connection, migrations: &Migrations) -> Result<usize> {
+pub fn version(connection: &Connection, schema: &Schema) -> Result<usize> {
     let found: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    let (found, known) = (found as usize, migrations.len());
+    let (found, known) = (found as usize, schema.migrations.len());
     ensure!(found <= known, TooNew { found, known, setting: "server.data_dir" });
     Ok(found)
 }
@@ -62,22 +60,48 @@ fn use_write_ahead_log(connection: &Connection) -> rusqlite::Result<()> {
     }
 }
 
-fn migrate(connection: &mut Connection, migrations: &Migrations) -> Result<()> {
+fn migrate(connection: &mut Connection, schema: &Schema) -> Result<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // The version is read again under the lock, because another gateway may have migrated first.
-    for step in &migrations[version(&transaction, migrations)?..] {
-        transaction.execute_batch(step)?;
+    for step in &schema.migrations[version(&transaction, schema)?..] {
+        transaction.execute_batch(step.sqlite)?;
     }
-    transaction.pragma_update(None, "user_version", migrations.len() as u32)?;
+    transaction.pragma_update(None, "user_version", schema.migrations.len() as u32)?;
     Ok(transaction.commit()?)
+}
+
+pub fn start_erasing(file: &Connection) -> Result<()> {
+    file.pragma_update(None, "secure_delete", true)?;
+    // A file without `auto_vacuum` is new, or may have deleted text in its free pages. One rebuild
+    // clears them, and from then on the file shrinks as rows go. If another gateway keeps the file
+    // busy, the next one to open it tries again.
+    if file.pragma_query_value(None, "auto_vacuum", |row| row.get::<_, u8>(0))? == 0 {
+        file.pragma_update(None, "auto_vacuum", "full")?;
+        _ = erase(file, true);
+    }
+    Ok(())
+}
+
+pub fn erase(file: &Connection, rebuild: bool) -> Result<()> {
+    if rebuild {
+        file.execute_batch("VACUUM")?;
+    }
+    Ok(file.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sql::Migration;
 
-    const FIRST: &str = "CREATE TABLE notes (text); INSERT INTO notes VALUES ('kept')";
-    const SECOND: &str = "ALTER TABLE notes ADD stars DEFAULT 5";
+    const FIRST: Migration =
+        Migration::sqlite("CREATE TABLE notes (text); INSERT INTO notes VALUES ('kept')");
+    const SECOND: Migration = Migration::sqlite("ALTER TABLE notes ADD stars DEFAULT 5");
+    const BROKEN: Migration = Migration::sqlite("not SQL");
+
+    fn open(path: &Path, migrations: &'static [Migration]) -> Result<Connection> {
+        super::open(path, &Schema { name: "notes", migrations })
+    }
 
     fn notes(connection: &Connection) -> (u32, String, u32) {
         let read = |row: &rusqlite::Row| row.try_into();
@@ -89,7 +113,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("new folder/notes.sqlite");
         open(&path, &[FIRST]).unwrap();
-        open(&path, &[FIRST, SECOND, "not SQL"]).unwrap_err();
+        open(&path, &[FIRST, SECOND, BROKEN]).unwrap_err();
         assert_eq!(notes(&open(&path, &[FIRST, SECOND]).unwrap()), (1, "kept".into(), 5));
         assert!(open(&path, &[FIRST]).unwrap_err().is::<TooNew>());
     }
