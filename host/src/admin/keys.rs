@@ -3,6 +3,7 @@
 use axum::body::Bytes;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{DefaultBodyLimit, Path, Query, State};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use http::StatusCode;
@@ -34,8 +35,11 @@ async fn list(
     State(admin): State<Admin>,
     Extension(kind): Extension<Kind>,
     Extension(identity): Extension<Identity>,
-) -> Json<Value> {
-    Json(describe(&admin.gateway, kind, &actor(identity), None).into())
+) -> Result<Response, Failure> {
+    // Thousands of keys take long enough to hold up the admin listener's one thread.
+    let listing =
+        move || Json(describe(&admin.gateway, kind, &actor(identity), None)).into_response();
+    tokio::task::spawn_blocking(listing).await.map_err(broken)
 }
 
 async fn read(

@@ -4,20 +4,22 @@
 //! and records that there, so that neither another gateway nor a restart sends it again.
 
 use std::collections::HashMap;
+use std::iter::from_fn;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use http::{Request, header};
+use jiff::civil::Date;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::Gateway;
 use crate::access::{ALERT_MEMORY, AlertTurn, Fingerprint, Kind, Terms};
-use crate::config::Secret;
-use crate::store::{earliest_today, to_usd};
+use crate::config::{Period, Secret};
+use crate::store::{Nanodollars, earliest_today, to_usd};
 use crate::upstream::fetch;
 
 const PERCENTAGES: [i64; 2] = [80, 100];
@@ -32,7 +34,13 @@ const MAX_AT_ONCE: usize = 16;
 struct Alert {
     id: String,
     url: Secret,
-    body: Value,
+    kind: Kind,
+    name: Arc<str>,
+    percent: i64,
+    spent: Nanodollars,
+    budget: Nanodollars,
+    period: Period,
+    since: Date,
 }
 
 #[derive(Clone, Copy)]
@@ -46,14 +54,17 @@ pub async fn watch(gateway: Arc<Gateway>) {
     let mut known: HashMap<String, Progress> = HashMap::new();
     let mut calls = JoinSet::new();
     loop {
-        tokio::select! {
-            () = sleep(CHECK_INTERVAL) => {}
-            Some(Ok((id, is_sent))) = calls.join_next() => {
-                let Some(&Progress::Sending { pause }) = known.get(&id) else { continue };
-                let (until, pause) = (Instant::now() + pause, (pause * 2).min(LONGEST_PAUSE));
-                let progress = if is_sent { Progress::Sent } else { Progress::Waiting { until, pause } };
-                known.insert(id, progress);
-            }
+        let first = tokio::select! {
+            () = sleep(CHECK_INTERVAL) => None,
+            Some(ended) = calls.join_next() => Some(ended),
+        };
+        for (id, is_sent) in first.into_iter().chain(from_fn(|| calls.try_join_next())).flatten() {
+            let Some(&Progress::Sending { pause }) = known.get(&id) else { continue };
+            let (until, pause) = (Instant::now() + pause, (pause * 2).min(LONGEST_PAUSE));
+            known.insert(
+                id,
+                if is_sent { Progress::Sent } else { Progress::Waiting { until, pause } },
+            );
         }
         // Alerts that are no longer due, such as those of an earlier period, are forgotten.
         let mut earlier = std::mem::take(&mut known);
@@ -87,37 +98,43 @@ fn due(gateway: &Gateway) -> Vec<Vec<Alert>> {
 }
 
 fn alerts_of(kind: Kind, identity: &str, terms: &Terms) -> Option<Vec<Alert>> {
-    let (url, (period, most)) = (terms.alert_url.as_ref()?, terms.budget?);
+    let (url, (period, budget)) = (terms.alert_url.as_ref()?, terms.budget?);
     // In this order, the turn of a period cannot put the old spending under the new date.
     let (since, spent) = (period.start(earliest_today()), terms.account.spent(period));
-    let (kind, period) = (kind.as_str(), period.as_str());
     let is_reached = |percent: &i64| {
-        spent > 0 && i128::from(spent) * 100 >= i128::from(most) * i128::from(*percent)
+        spent > 0 && i128::from(spent) * 100 >= i128::from(budget) * i128::from(*percent)
     };
     let alert = |percent: i64| {
         // The amount is part of the id, so that a raised budget has alerts of its own.
-        let id = Fingerprint::new("alert").and(kind).and(identity);
-        let id = hex::encode(id.and(format!("{period} {since} {most} {percent}")).finish());
-        let (cost_usd, budget_usd) = (to_usd(spent), to_usd(most));
+        let occasion = format!("{} {since} {budget} {percent}", period.as_str());
+        let id = Fingerprint::new("alert").and(kind.as_str()).and(identity).and(occasion);
+        let (id, url, name) = (hex::encode(id.finish()), url.clone(), terms.name.clone());
+        Alert { id, url, kind, name, percent, spent, budget, period, since }
+    };
+    Some(PERCENTAGES.into_iter().filter(is_reached).map(alert).collect())
+}
+
+impl Alert {
+    fn body(&self) -> Value {
+        let (kind, period, percent) = (self.kind.as_str(), self.period.as_str(), self.percent);
+        let (cost_usd, budget_usd) = (to_usd(self.spent), to_usd(self.budget));
         // Chat services show `text`, and read `<` in it as the start of a mention or a link.
-        let name = terms.name.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let name = self.name.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
         let text = format!(
             "The {kind} {name} has reached {percent}% of its budget for the {period}: \
              ${cost_usd:.2} of ${budget_usd:.2}."
         );
-        let body = json!({
-            "id": id,
+        json!({
+            "id": self.id,
             "text": text,
-            kind: &*terms.name,
+            kind: &*self.name,
             "percent": percent,
             "cost_usd": cost_usd,
             "budget_usd": budget_usd,
             "period": period,
-            "since": since.to_string(),
-        });
-        Alert { id, url: url.clone(), body }
-    };
-    Some(PERCENTAGES.into_iter().filter(is_reached).map(alert).collect())
+            "since": self.since.to_string(),
+        })
+    }
 }
 
 /// Returns the alert's id, and whether it has now been sent, by this gateway or by another.
@@ -136,8 +153,8 @@ async fn deliver(gateway: Arc<Gateway>, alert: Alert) -> (String, bool) {
     };
     let is_sent = sending.await.unwrap_or_else(|error: anyhow::Error| {
         let cause = format!("{error:#}").replace(alert.url.expose(), "the URL");
-        let alert = alert.body["text"].as_str();
-        tracing::warn!(cause, alert, "cannot send a budget's alert, and will try again");
+        let (kind, name) = (alert.kind.as_str(), &*alert.name);
+        tracing::warn!(cause, kind, name, "cannot send a budget's alert, and will try again");
         false
     });
     (alert.id, is_sent)
@@ -147,7 +164,7 @@ async fn call(alert: &Alert) -> Result<()> {
     let request = Request::post(alert.url.expose())
         .header(header::CONTENT_TYPE, "application/json")
         .header(header::USER_AGENT, "agentrouter")
-        .body(Bytes::from(alert.body.to_string()))?;
+        .body(Bytes::from(alert.body().to_string()))?;
     let reply = timeout(CALL_TIMEOUT, fetch(request, None, CALL_TIMEOUT)).await;
     let status = reply.context("it gave no answer")?.map_err(|error| anyhow!(error))?.status();
     ensure!(status.is_success(), "it answered {status}");

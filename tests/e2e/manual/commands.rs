@@ -37,6 +37,7 @@ follow! {
     plugin_commands: "docs/plugin-reference.md",
     the_tutorial: "docs/plugins.md",
     history: "docs/sessions.md",
+    teams: "docs/teams.md",
     degrading: "examples/degrade.toml",
     a_workflow: "examples/report-to-email.toml",
     a_sales_report: "examples/sales-report.toml",
@@ -160,6 +161,19 @@ async fn the_ledger(reader: &mut Reader) {
     gateway.signal(Signal::TERM);
     gateway.exited().await;
     assert_mentions(&reader.run("agentrouter usage").await, &["name,requests,", "\ncoder,1,"]);
+}
+
+async fn teams(reader: &mut Reader) {
+    let gateway = reader.given(&(echo_block("coder") + PRICE)).await;
+    reader.run("agentrouter team add").await;
+    let key = reader.run_for("KEY=", "KEY").await;
+    let is_known = async || gateway.get("/v1/usage").bearer(&key).send().await.status == 200;
+    eventually("the key to work", is_known).await;
+    let answer: Value = reader.run("curl").await.parse().unwrap();
+    let shown: Value = reader.page.blocks_in("json")[0].parse().unwrap();
+    let fields = |report: &Value| Vec::from_iter(report.as_object().unwrap().keys().cloned());
+    assert_eq!(fields(&answer), fields(&shown));
+    assert_eq!(answer["team"]["budget_left"], 2000.0);
 }
 
 async fn plugin_commands(reader: &mut Reader) {

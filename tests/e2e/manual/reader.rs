@@ -56,6 +56,14 @@ impl Reader {
         self.shell(&command).await
     }
 
+    /// Runs the next command once, keeps the variable that it sets, and returns its value.
+    pub async fn run_for(&mut self, start: &str, variable: &str) -> String {
+        let command = self.next(start);
+        let value = self.shell(&format!("{command}\nprintf %s \"${variable}\"")).await;
+        self.assume(&format!("{variable}='{value}'"));
+        value
+    }
+
     /// For a command whose effect is on the shell itself.
     pub fn keep(&mut self, start: &str) {
         let command = self.next(start);

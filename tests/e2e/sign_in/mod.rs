@@ -4,6 +4,7 @@ mod flow;
 mod issuer;
 mod jwts;
 mod leaving;
+mod own_keys;
 mod roles;
 mod sessions;
 mod settings;

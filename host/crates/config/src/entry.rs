@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use toml::de::{DeTable, DeValue};
 
 use super::convert::convert;
+use super::shape::{CONFIG_SHAPE, Shape};
 use super::{Config, Key, KeyPath, Problem, Team, checks};
 
 /// An entry that has no error.
@@ -33,7 +34,8 @@ fn check<T: serde::de::DeserializeOwned>(
     check_meaning: impl FnOnce(&T) -> Vec<Problem>,
 ) -> Result<Checked<T>, String> {
     let unfit = |why: &dyn std::fmt::Display| format!("the entry cannot be read: {why}");
-    let text = toml::to_string(&json!({ list: [as_written(given)] })).map_err(|it| unfit(&it))?;
+    let text = toml::to_string(&json!({ list: [as_written(given, CONFIG_SHAPE.field(list))] }))
+        .map_err(|it| unfit(&it))?;
     let document = DeTable::parse(&text).map_err(|it| unfit(&it.message()))?.into_inner();
     let mut converted = convert(&DeValue::Table(document), &|_| Err(VarError::NotPresent));
     refuse_errors(&converted.problems)?;
@@ -46,13 +48,21 @@ fn check<T: serde::de::DeserializeOwned>(
 
 /// The value as a file would have it. TOML has no null, and no text here may name a variable,
 /// which would let its sender read the gateway's environment.
-fn as_written(value: &Value) -> Value {
+fn as_written(value: &Value, shape: Option<&Shape>) -> Value {
     match value {
         Value::String(text) => text.replace("${", "$${").into(),
-        Value::Array(items) => items.iter().map(as_written).collect(),
+        Value::Array(items) => items.iter().map(|item| as_written(item, None)).collect(),
         Value::Object(fields) => {
-            let set = fields.iter().filter(|(_, value)| !value.is_null());
-            set.map(|(name, value)| (name.clone(), as_written(value))).collect()
+            let fields = fields.iter().filter_map(|(name, value)| {
+                let written = match (value, shape.and_then(|shape| shape.field(name))) {
+                    (Value::Null, Some(_)) => return None,
+                    // A misspelt name stays, to be reported.
+                    (Value::Null, None) => false.into(),
+                    (value, shape) => as_written(value, shape),
+                };
+                Some((name.clone(), written))
+            });
+            fields.collect()
         }
         other => other.clone(),
     }
