@@ -44,9 +44,9 @@ test: wasm-target $(PYTHON_READY) .tools/ai-sdk/installed $(VALKEY_READY)
 	$(MAKE) test-console
 
 # Tests the debug binary as it stands, unless AGENTROUTER_BIN names another.
-test-console: .tools/browser/installed
+test-console: .tools/browser/installed .tools/oidc/installed
 	test -n "$$CHROMIUM" || command -v chromium-browser >/dev/null || scripts/require chromium
-	NODE_PATH=.tools/browser/node_modules AGENTROUTER_BIN="$(or $(AGENTROUTER_BIN),$(TARGET)/debug/agentrouter)" \
+	NODE_PATH=.tools/browser/node_modules:.tools/oidc/node_modules AGENTROUTER_BIN="$(or $(AGENTROUTER_BIN),$(TARGET)/debug/agentrouter)" \
 		node --test --test-concurrency 1 tests/browser/*.test.cjs
 
 lint: wasm-target $(PYTHON_READY) $(GO_READY) $(NODE_TOOLS)/installed tests/fuzz/Cargo.lock
@@ -62,7 +62,7 @@ lint: wasm-target $(PYTHON_READY) $(GO_READY) $(NODE_TOOLS)/installed tests/fuzz
 	$(VENV)/bin/mypy
 	$(WITH_TOOLS) scripts/lint-plugins $(VENV) $(NODE_TOOLS)
 	$(NODE_TOOLS)/node_modules/.bin/tsc --noEmit --allowJs --checkJs --strict --target esnext --module preserve \
-		host/console/shapes.d.ts host/console/main.js
+		host/console/*.d.ts host/console/main.js
 	NODE_PATH=$(NODE_TOOLS)/node_modules $(NODE_TOOLS)/node_modules/.bin/eslint --config scripts/eslint.config.cjs \
 		host/console tests/browser
 
@@ -208,6 +208,12 @@ tests/fuzz/Cargo.lock: Cargo.lock
 .tools/browser/installed:
 	scripts/require npm
 	npm install --loglevel=error --no-audit --no-fund --prefix $(@D) playwright-core@1.64.1
+	touch $@
+
+# This version runs on Node.js 20.
+.tools/oidc/installed:
+	scripts/require npm
+	npm install --loglevel=error --ignore-scripts --no-audit --no-fund --prefix $(@D) oidc-provider@8.8.1
 	touch $@
 
 .tools/ai-sdk/installed:
