@@ -10,6 +10,7 @@ import { badge, button, muted, warning } from "./parts.js";
 const SHOWN_MESSAGES = 6;
 const OMISSIONS = {
   too_large: "The request was too large to keep.",
+  binary: "The request was not text, and is not kept.",
   erased: "A part of the request has been erased, to keep the log within its size.",
   filtered: "The reply is not kept, because it may hold what a filter took out.",
 };

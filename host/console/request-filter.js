@@ -10,7 +10,7 @@ import { field } from "./parts.js";
 export function requestFilter(given, search) {
   /** @type {(name: string, settings?: import("./dom.js").Settings) => HTMLInputElement} */
   const input = (name, settings = {}) => html("input", { name, value: given.get(name) ?? "", input: search, ...settings });
-  const hint = "Request id, session, key, rule or model";
+  const hint = "Id, session, key, rule or model";
   const find = input("find", { type: "search", placeholder: hint, "aria-label": hint });
   const [key, team, model] = ["key", "team", "model"].map((name) => input(name, { placeholder: "any" }));
   const status = input("status", { placeholder: "any", inputmode: "numeric", pattern: "[1-9][0-9]{2}" });

@@ -121,7 +121,7 @@ interface Capture {
   /** The body in the form of an OpenAI request, with whatever its client put there. */
   pivot: Record<string, any> | null;
   reply: { text: string; tool_calls: { name: string | null; arguments: string }[]; truncated: boolean } | null;
-  body_omitted: "too_large" | "erased" | null;
+  body_omitted: "too_large" | "binary" | "erased" | null;
   reply_omitted: "filtered" | null;
 }
 

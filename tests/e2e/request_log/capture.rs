@@ -1,6 +1,7 @@
 //! Captured prompts and replies.
 
 use super::*;
+use crate::sign_in::issuer::OpenId;
 
 on_both_engines!(a_long_conversation_is_stored_once);
 
@@ -116,8 +117,34 @@ async fn a_keys_setting_wins_over_its_teams_and_that_over_the_logs() {
     }
 }
 
+#[tokio::test]
+async fn a_person_finds_and_reads_only_their_own() {
+    let issuer = OpenId::start().await;
+    let config = echo_block("m") + "[[teams]]\nname = 'platform'" + CAPTURE + &issuer.block();
+    let gateway = Gateway::start(&config).await;
+    let ask = |name: &str| gateway.chat("m", &format!("I am {name}")).bearer(&issuer.jwt(name));
+    let ann = recorded(&gateway, ask("ann").header("x-session-id", "hers")).await;
+    let bob = recorded(&gateway, ask("bob")).await;
+
+    let gateway = restarted(gateway).await;
+    let as_bob = async |rest: String| {
+        gateway.admin.get(&format!("/api/requests{rest}")).bearer(&issuer.jwt("bob")).send().await
+    };
+    assert_eq!(as_bob(format!("/{}", id_of(&bob))).await.json(), bob);
+    assert_eq!(bob["capture"]["reply"]["text"], "I am bob");
+    let list = as_bob("?team=platform".into()).await.json();
+    assert_eq!(Vec::from_iter(list.as_array().unwrap().iter().map(id_of)), [id_of(&bob)]);
+    let (id, owner) = (id_of(&ann), ann["owner"].as_str().unwrap());
+    for query in [format!("?find={id}"), format!("?owner={owner}"), "?session=hers".into()] {
+        assert_eq!(as_bob(query).await.json(), json!([]));
+    }
+    assert_eq!(as_bob(format!("/{id}")).await.status, 404);
+    assert_eq!(as_bob(format!("?before={id}")).await.status, 400);
+    assert_eq!(found(&gateway, &format!("owner={owner}")).await, [id]);
+}
+
 async fn a_long_conversation_is_stored_once(engine: Engine) {
-    const TURN_BYTES: usize = 1000;
+    const TURN_BYTES: usize = 400;
     let mock = Mock::start().await;
     mock.always(Turn::text("Go on."));
     let keys = key_block("ann") + &key_block("bob");
@@ -140,7 +167,7 @@ async fn a_long_conversation_is_stored_once(engine: Engine) {
     let bytes = "SELECT (SELECT sum(length(content)) FROM request_parts)
         + (SELECT sum(length(content)) FROM request_captures)";
     let of_ann = number(&engine, &gateway, bytes).await;
-    assert!(of_ann < 2 * 80 * TURN_BYTES as i64, "{of_ann} bytes are stored");
+    assert!(of_ann < 3 * 80 * TURN_BYTES as i64, "{of_ann} bytes are stored");
     for (id, body) in sent.iter().step_by(23) {
         let capture = record_of(&gateway, id).await["capture"].take();
         assert_eq!(capture["body"].as_str().unwrap().parse::<Value>().unwrap(), *body);

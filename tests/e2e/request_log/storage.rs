@@ -56,7 +56,12 @@ async fn beyond_its_size_the_oldest_requests_go(engine: Engine) {
 async fn while_the_database_is_away_requests_wait_in_bounded_memory() {
     let (mock, mut server) = (Mock::start().await, Postgres::start().await);
     mock.always(Turn::text("Noted."));
-    let gateway = Gateway::start(&(mock.model("m", "openai") + &server.block() + CAPTURE)).await;
+    let nowhere = ClosedPort::reserve();
+    let files = model_block("files", "http", &format!("http://{}", nowhere.addr))
+        + &rule_block("files", "files")
+        + "condition = \"request.path == '/files'\"";
+    let config = mock.model("m", "openai") + &files + &server.block() + CAPTURE;
+    let gateway = Gateway::start(&config).await;
     let before = id_of(&recorded(&gateway, gateway.chat("m", "Before")).await);
     let gateway = restarted(gateway).await;
     let health = async || read(&gateway, "/api/status").await["request_log"].take();
@@ -69,16 +74,16 @@ async fn while_the_database_is_away_requests_wait_in_bounded_memory() {
     assert_eq!(list.json()[0]["id"], during["id"]);
     assert_eq!(gateway.admin.get(&format!("/api/requests/{before}")).send().await.status, 503);
     assert_eq!(health().await["ok"], false);
-    // Four of these fill the memory for captures, and the last is too large to be kept at all.
+    // Four of these fill the memory for captures, and the last two are not kept in any case.
     let mut large = Vec::new();
-    for megabytes in [15, 15, 15, 15, 15, 17] {
-        let reply = gateway.chat("m", &"a".repeat(megabytes << 20)).send().await;
-        assert_eq!(reply.status, 200);
+    for (byte, megabytes) in [[(b'a', 15); 5].as_slice(), &[(b'a', 17), (0xff, 1)]].concat() {
+        let reply = gateway.post_bytes("/files", vec![byte; megabytes << 20]).send().await;
         large.push(reply.header("x-request-id").unwrap().to_owned());
     }
     assert_eq!(record_of(&gateway, &large[4]).await["captured"], false);
-    let capture = record_of(&gateway, &large[5]).await["capture"].take();
-    assert_eq!([&capture["body_omitted"], &capture["reply"]["text"]], ["too_large", "Noted."]);
+    for (id, reason) in large[5..].iter().zip(["too_large", "binary"]) {
+        assert_eq!(record_of(&gateway, id).await["capture"]["body_omitted"], reason);
+    }
     assert_eq!(health().await["lost_captures"], 1);
     let metrics = gateway.admin.get("/metrics").send().await;
     assert_mentions(metrics.text(), &[r#"agentrouter_request_log_lost_total{kind="capture"} 1"#]);
@@ -86,8 +91,8 @@ async fn while_the_database_is_away_requests_wait_in_bounded_memory() {
     server.revive().await;
     gateway.logged("the request log has lost").await;
     assert_eq!(health().await["ok"], true);
-    assert_eq!(found(&gateway, "").await.len(), 8);
-    assert_eq!(server.query("SELECT count(*) FROM request_captures").await, "7");
+    assert_eq!(found(&gateway, "").await.len(), 9);
+    assert_eq!(server.query("SELECT count(*) FROM request_captures").await, "8");
     assert_eq!(record_of(&gateway, &id_of(&during)).await, during);
 }
 

@@ -1,7 +1,7 @@
 //! Signing in with OpenID Connect, and what each role may do.
 
 mod flow;
-mod issuer;
+pub mod issuer;
 mod jwts;
 mod leaving;
 mod own_keys;

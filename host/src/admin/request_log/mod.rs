@@ -9,6 +9,7 @@ use axum::extract::{Path, Query as Given, State};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use http::{HeaderValue, StatusCode};
+use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, oneshot};
 
@@ -43,8 +44,9 @@ pub async fn list(
     }
     on_log(&admin, move |log, is_abandoned| {
         let (records, outcome) = log.search(query, is_abandoned);
-        let shown: Value = records.iter().filter_map(shown::describe).collect();
-        let mut response = Json(shown).into_response();
+        // Each record becomes text at once, since a tree of values takes ten times the memory.
+        let shown = records.iter().filter_map(|it| to_raw_value(&shown::describe(it)?).ok());
+        let mut response = Json(Vec::from_iter(shown)).into_response();
         if outcome.is_err() {
             response.headers_mut().insert(INCOMPLETE, HeaderValue::from_static("true"));
         }

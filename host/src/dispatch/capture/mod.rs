@@ -17,7 +17,7 @@ use crate::core::memory::MemoryReservation;
 use crate::core::request::Request;
 use crate::store::request_log::Captured;
 use crate::telemetry::{Name, SpanDetail, Summary};
-use crate::wire::{Document, Node, decode, range_in};
+use crate::wire::{Document, Node, range_in};
 
 const MAX_BODY_BYTES: usize = 16 << 20;
 /// A shorter value, unless it is an object in a list, is not worth storing by itself.
@@ -111,19 +111,19 @@ impl Capture {
             is_withheld |= span.failure.is_some()
                 || (run.is_reply && run.has_changed && later_filters.contains(&run.name));
         }
-        let is_kept = self.body.len() <= MAX_BODY_BYTES;
-        let (body, cuts) = match &self.json {
-            _ if !is_kept => Default::default(),
-            Some(json) => (json.root().raw().to_owned(), cuts(json.root())),
-            None => (decode(&self.body).into_owned(), Vec::new()),
+        let text = match &self.json {
+            _ if self.body.len() > MAX_BODY_BYTES => Err("too_large"),
+            Some(json) => Ok((json.root().raw(), cuts(json.root()))),
+            None => str::from_utf8(&self.body).map(|text| (text, Vec::new())).or(Err("binary")),
         };
         let about = json!({
             "path": scrubber.scrub(&self.path),
-            "body_omitted": (!is_kept).then_some("too_large"),
+            "body_omitted": text.as_ref().err(),
             "reply": reply.filter(|_| !is_withheld).and_then(|reply| reply.describe(scrubber)),
             "reply_omitted": is_withheld.then_some("filtered"),
         });
-        Some(Captured { about: about.to_string(), body, cuts })
+        let (body, cuts) = text.unwrap_or_default();
+        Some(Captured { about: about.to_string(), body: body.to_owned(), cuts })
     }
 }
 

@@ -11,7 +11,7 @@ use super::TERABYTE_MB;
 #[serde(default, deny_unknown_fields)]
 pub struct RequestLog {
     /// How long each request's record is kept. With 0, nothing is stored.
-    #[schemars(range(min = 0, max = 36_500))]
+    #[schemars(range(min = 0, max = 36_500), extend("default" = 30))]
     pub days: f64,
     /// Keeps prompts and replies too. A key's or a team's `capture` overrides it.
     pub capture: bool,

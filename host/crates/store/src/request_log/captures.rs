@@ -123,12 +123,12 @@ enum Part<'a> {
     Page(Vec<u8>),
 }
 
-/// Returns how many bytes it has stored. A part's time of use is renewed only once it is `slack` old.
+/// Returns how many bytes it has stored.
 pub fn write(tx: &Transaction, captures: &[Arc<Waiting>], slack: i64) -> Result<u64> {
     if captures.is_empty() {
         return Ok(0);
     }
-    // Gateways that store the same parts lock them in the same order, so they cannot deadlock.
+    // Gateways that insert the same parts lock them in the same order, which avoids a deadlock.
     let mut parts = BTreeMap::<Hash, Part>::new();
     let (now, mut compressor, mut stored) = (now(), Compressor::new(1)?, 0);
     let mut compress = |content: &[u8]| {
@@ -153,11 +153,22 @@ pub fn write(tx: &Transaction, captures: &[Arc<Waiting>], slack: i64) -> Result<
         rows.push(values![&capture.id, now, compress(&content)?]);
     }
 
+    // Retention cuts where the size was counted, or `slack` behind the oldest request that it keeps.
+    // A part that was used since both of those needs no newer time.
+    let last_count = tx.query_row("SELECT max(stored) FROM request_sizes", &[])?;
+    let last_count = last_count.map_or(Ok(None), |row| row.get::<Option<i64>>(0))?;
+    let (recent, mut stale) = (last_count.unwrap_or(0).max(now - slack), Vec::new());
     let hashes = Vec::from_iter(parts.keys().copied());
-    for_each_part(tx, "used", &hashes, |hash, row| {
-        if row.get::<i64>(1)? > now - slack {
-            parts.remove(&hash);
+    for_each_part(tx, ["SELECT hash, used FROM request_parts", ""], &hashes, |hash, row| {
+        match row.get::<i64>(1)? > recent {
+            true => _ = parts.remove(&hash),
+            false => stale.push(hash),
         }
+        Ok(())
+    })?;
+    let renewal = format!("UPDATE request_parts SET used = {now}");
+    for_each_part(tx, [&renewal, "RETURNING hash"], &stale, |hash, _| {
+        parts.remove(&hash);
         Ok(())
     })?;
     let mut new_parts = Vec::new();
@@ -191,7 +202,7 @@ pub fn read(tx: &Transaction, id: &str) -> Result<Option<(String, Option<String>
 /// The contents of these parts, run together. None if any of them has been erased.
 fn join(tx: &Transaction, hashes: &[Hash]) -> Result<Option<Vec<u8>>> {
     let mut contents = HashMap::new();
-    for_each_part(tx, "content", hashes, |hash, row| {
+    for_each_part(tx, ["SELECT hash, content FROM request_parts", ""], hashes, |hash, row| {
         contents.insert(hash, decompress(bytes(row, 1)?)?);
         Ok(())
     })?;
@@ -199,16 +210,16 @@ fn join(tx: &Transaction, hashes: &[Hash]) -> Result<Option<Vec<u8>>> {
     Ok(in_order.collect::<Option<Vec<_>>>().map(|all| all.concat()))
 }
 
-/// Visits those of the parts that are stored. A row holds the hash, and then `column`.
+/// Runs a statement on those of the parts that are stored. Its rows must start with the hash.
 fn for_each_part(
     tx: &Transaction,
-    column: &str,
+    [start, end]: [&str; 2],
     hashes: &[Hash],
     mut visit: impl FnMut(Hash, &Row) -> Result<()>,
 ) -> Result<()> {
     for hashes in hashes.chunks(HASHES_PER_STATEMENT) {
         let list = parameters(1, hashes.len());
-        let sql = format!("SELECT hash, {column} FROM request_parts WHERE hash IN ({list})");
+        let sql = format!("{start} WHERE hash IN ({list}) {end}");
         let values = Vec::from_iter(hashes.iter().map(|hash| Value::from(&hash[..])));
         tx.for_each(&sql, &values, |row| visit(bytes(row, 0)?.try_into()?, row))?;
     }
