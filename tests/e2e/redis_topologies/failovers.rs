@@ -1,11 +1,6 @@
 //! A replica takes over, or a slot moves, while gateways run.
 
-use std::time::{Duration, Instant};
-
 use super::*;
-
-/// How long gateways may take to follow, once a replica has been promoted.
-const FOLLOWING: Duration = Duration::from_secs(8);
 
 /// Each answer costs `ann` $0.30, and `bob` may ask once.
 async fn start(url: &str) -> (Mock, [Gateway; 2]) {
@@ -38,14 +33,6 @@ async fn assert_act_as_one([one, other]: &[Gateway; 2]) {
     assert_eq!(status("bob", other.chat("m", "Hi")).await, 429);
 }
 
-async fn until_all_log(gateways: &[Gateway], text: &str) {
-    let began = Instant::now();
-    for gateway in gateways {
-        gateway.logged(text).await;
-    }
-    assert!(began.elapsed() < FOLLOWING, "{:?}", began.elapsed());
-}
-
 #[tokio::test]
 async fn a_demoted_primary_is_left_at_once_and_what_its_replica_missed_is_restored() {
     let redis = Watched::start(REDIS).await;
@@ -58,7 +45,7 @@ async fn a_demoted_primary_is_left_at_once_and_what_its_replica_missed_is_restor
     until_spent(&redis.primary, 120).await;
     until_spent(&redis.replica, 60).await;
 
-    // The first Sentinel never learns of the failover.
+    // The first Sentinel is silent, so a gateway that waited for it would not follow.
     redis.sentinels[0].freeze();
     redis.demote_primary().await;
 

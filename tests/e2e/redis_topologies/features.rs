@@ -74,10 +74,6 @@ async fn cache([one, other]: &[Gateway; 2], mock: &Mock) {
     }
 }
 
-fn heard(mock: &Mock) -> Vec<String> {
-    mock.last().conversation.messages.into_iter().map(|message| message.text).collect()
-}
-
 async fn sessions(gateways: &[Gateway; 2], mock: &Mock) {
     mock.choose(|request| Turn::text(&format!("re {}", request.conversation.last_text())));
     for session in 0..8 {

@@ -3,12 +3,18 @@
 mod addresses;
 mod failovers;
 mod features;
+mod released;
 mod servers;
 mod three_gateways;
+
+use std::time::{Duration, Instant};
 
 use agentrouter_harness::*;
 
 use self::servers::{REDIS, Sharded, VALKEY, Watched, spent};
+
+/// How long gateways may take to follow, once a replica has been promoted.
+const FOLLOWING: Duration = Duration::from_secs(8);
 
 fn cluster_block(url: &str) -> String {
     format!("\n[cluster]\nredis.url = '{url}'\n")
@@ -20,6 +26,18 @@ fn by(key: &str, request: Request) -> Request {
 
 async fn status(key: &str, request: Request) -> u16 {
     by(key, request).send().await.status
+}
+
+async fn until_all_log(gateways: &[Gateway], text: &str) {
+    let began = Instant::now();
+    for gateway in gateways {
+        gateway.logged(text).await;
+    }
+    assert!(began.elapsed() < FOLLOWING, "{:?}", began.elapsed());
+}
+
+fn heard(mock: &Mock) -> Vec<String> {
+    mock.last().conversation.messages.into_iter().map(|message| message.text).collect()
 }
 
 async fn pair(config: &str) -> [Gateway; 2] {

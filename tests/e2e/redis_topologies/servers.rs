@@ -73,7 +73,6 @@ impl Watched {
 
     /// Has the last Sentinel promote the replica, while the primary goes on running.
     pub async fn demote_primary(&self) {
-        self.until_ready().await;
         until_says(&self.sentinels[2], "SENTINEL FAILOVER main", "+OK").await;
         until_says(&self.replica, "ROLE", "master").await;
     }

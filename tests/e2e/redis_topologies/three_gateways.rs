@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 use tokio::sync::RwLock;
 use tokio::task::JoinSet;
@@ -157,7 +156,10 @@ async fn the_ledger_equals_the_providers_count_through_every_failure() {
 
     tokio::join!(burst(), assert_revoked_everywhere(&gateways));
     tokio::join!(burst(), database.restart());
-    tokio::join!(burst(), redis.lose_primary());
+    tokio::join!(burst(), async {
+        redis.lose_primary().await;
+        until_all_log(&gateways, "Redis has a new primary").await;
+    });
     let [first, second, third] = gateways;
     let (_, second) = tokio::join!(burst(), kill(second, 1, &load, async {}));
     database.stop().await;
@@ -167,7 +169,6 @@ async fn the_ledger_equals_the_providers_count_through_every_failure() {
     clients.join_all().await;
     println!("{} requests in {:.0?}", load.sent.load(Relaxed), began.elapsed());
 
-    first.logged("Redis has a new primary").await;
     let (setup, ..) = tokio::join!(first.stop(), second.stop(), third.stop());
     let (by_key, by_team) = (setup.usage("key").await, setup.usage("team").await);
     let billed = billed.lock().unwrap().clone();
