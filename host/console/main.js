@@ -41,7 +41,7 @@ function ownViews() {
   const views = new Map(admin ? VIEWS : []);
   if (admin && oidc) views.set("people", people);
   if (person) views.set("me", () => ownPage(person, () => me));
-  return views.set("requests", requests);
+  return views.set("requests", requests).set("usage", usage);
 }
 
 async function open() {

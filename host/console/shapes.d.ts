@@ -167,6 +167,7 @@ interface UsageRow {
   cache_write_tokens: number;
   saved_usd: number | null;
   missed_usd: number | null;
+  keep_warm_requests: number;
   keep_warm_usd: number | null;
 }
 
@@ -193,6 +194,7 @@ interface Sample {
   status: string;
   intent: string | null;
   decided: string | null;
+  stage: string;
   confidence: number | null;
 }
 

@@ -43,7 +43,7 @@ async function startGateway(test, config, prepare = () => {}) {
     await reply.text();
     return reply.headers.get("x-request-id");
   };
-  return { url, admin, configure, stop, chat, signInLink: nextUrl, signal: (name) => daemon.kill(name) };
+  return { url, admin, configure, stop, exited, chat, signInLink: nextUrl, signal: (name) => daemon.kill(name) };
 }
 
 const linesOf = (child) => createInterface({ input: child.stdout })[Symbol.asyncIterator]();

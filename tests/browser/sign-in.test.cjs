@@ -41,7 +41,9 @@ test("a person makes a key and sees its cost, another sees none of it, and an ad
   await shows(card("Left for platform"), "$49.80");
   await card("Client settings").getByLabel("Client").selectOption("codex");
   await shows(card("Client settings"), `base_url = "${gateway.url}/v1"`);
-  assert.deepEqual(await page.getByRole("navigation").getByRole("link").allInnerTexts(), ["Me", "Requests"]);
+  assert.deepEqual(await page.getByRole("navigation").getByRole("link").allInnerTexts(), ["Me", "Requests", "Usage"]);
+  await open("Usage");
+  await shows(card("Usage by key"), "laptop");
   await open("Requests");
   await shows(main, "laptop");
   assert.equal(await page.evaluate("document.cookie"), "");
@@ -49,6 +51,8 @@ test("a person makes a key and sees its cost, another sees none of it, and an ad
   await switchTo("bob");
   await shows(card("Spending by key"), "You have spent nothing this month.");
   assert.doesNotMatch(await main.innerText(), /laptop/);
+  await open("Usage");
+  await shows(card("Usage by key"), "No usage is recorded yet.");
   await page.goto(`${gateway.admin}/#keys`);
   await shows(card("This month"), "0 requests");
   for (const path of ["keys", "usage?by=key", "requests"]) assert.deepEqual(await api("GET", path), [200, "[]"]);

@@ -5,8 +5,11 @@ import { fill, html } from "../dom.js";
 import { moment, percent } from "../format.js";
 import { badge, button, card, complaint, empty, muted, options, warning } from "../parts.js";
 
+/** The position of the group that a review has flagged. */
+const DISPUTED = 1;
 const GROUPS = [
   ["flagged", "Flagged by callers", "Nothing is flagged. Callers flag a wrong decision with POST /v1/feedback."],
+  ["flagged", "Disputed by intent.llm", "Nothing is disputed. With intent.review, it checks a share of the confident decisions."],
   ["unsure", "Unsure", "The classifier has been sure of everything."],
   ["accepted", "Accepted as examples", "None yet."],
 ];
@@ -30,6 +33,7 @@ export function intents() {
     /** @type {Samples[]} */
     const lists = await Promise.all(GROUPS.map(([status]) => read(`samples?status=${status}`)));
     const { intents, keep_samples } = lists[0];
+    for (const at of [0, DISPUTED]) lists[at].samples = lists[at].samples.filter(({ stage }) => (stage === "review") === (at === DISPUTED));
     const cards = GROUPS.map(([, title, whenEmpty], at) => {
       const rows = lists[at].samples.map((sample) => row(sample, intents));
       const again = at === 0 && button("Refresh", () => act(async () => {}));
@@ -54,11 +58,12 @@ export function intents() {
   }
 
   /** @type {(sample: Sample, names: string[]) => HTMLElement} */
-  function row({ id, time, text, status, intent, decided, confidence }, names) {
+  function row({ id, time, text, status, intent, decided, confidence, stage }, names) {
     const change = () => choices.set(id, choice.value);
     /** @type {HTMLSelectElement} */
     const choice = html("select", { "aria-label": "Intent", required: true, change }, ...options(names));
-    choice.value = choices.get(id) ?? intent ?? decided ?? "";
+    // A review that names no intent disputes the decision, so that is not offered in its place.
+    choice.value = choices.get(id) ?? intent ?? (stage === "review" ? "" : (decided ?? ""));
     // The gateway refuses the change if the sample is no longer as this page shows it.
     const asShown = `?status=${status}`;
     const accept = () =>
@@ -67,6 +72,7 @@ export function intents() {
     const isAccepted = status === "accepted";
     const isLearned = isAccepted && names.includes(intent ?? "");
     const controls = [
+      stage === "review" && !isAccepted && html("span", { class: "warn" }, `intent.llm says: ${intent ?? "none"}`),
       isAccepted && !isLearned && html("span", { class: "warn" }, `Not learned: the intent “${intent}” is gone.`),
       isLearned ? badge("good", intent ?? "") : choice,
       !isLearned && button("Accept", accept, { class: "primary" }),

@@ -1,31 +1,65 @@
-// Budgets, and the ledger's sums.
+// Budgets, the ledger's sums, and how they compare with another period's.
 
-import { read } from "../api.js";
-import { html, update } from "../dom.js";
-import { cost, count, dollars } from "../format.js";
-import { badge, card, colorOf, complaint, ledgerNotice, meter, muted, table } from "../parts.js";
+import { fill, html, update } from "../dom.js";
+import { dollars } from "../format.js";
+import { badge, card, complaint, ledgerNotice, meter, table, warning } from "../parts.js";
+import { comparison } from "../usage/comparison.js";
+import { controls } from "../usage/controls.js";
+import { ask, report } from "../usage/report.js";
 
 /** Summing a large ledger is too much work for every refresh. */
 const LEDGER_REFRESH_MS = 10_000;
 const NEARLY_SPENT = 0.8;
-const GROUPINGS = ["key", "model", "day"];
 
-/** @returns {View} */
-export function usage() {
-  const [budgets, sums] = [html("div", { class: "stack" }), GROUPINGS.map(() => html("div"))];
+/** @type {(query: URLSearchParams) => View} */
+export function usage(query) {
+  const [budgets, results] = [html("div", { class: "stack budgets" }), html("div", { class: "stack reports" })];
+  const budgetCard = card("Budgets", [], budgets);
+  const form = controls(query, () => (load = lay())());
+  let load = lay();
   let readAt = -Infinity;
 
-  /** @param {Status} status */
-  async function refresh(status) {
-    update(budgets, ledgerNotice(status.ledger), !status.ledger.budgets_refused && budgetTable(status.keys));
-    if (performance.now() - readAt < LEDGER_REFRESH_MS) return;
-    const reports = GROUPINGS.map((by) => read(`usage?by=${by}`).then((rows) => usageTable(by, rows), complaint));
-    (await Promise.all(reports)).forEach((report, at) => update(sums[at], report));
-    readAt = performance.now();
+  /**
+   * Lays out what the form asks for, and returns how to load it. Each layout has elements of its
+   * own, so a late answer to an earlier one is never shown.
+   */
+  function lay() {
+    const choice = form.choice();
+    const reports = choice.reports.map((by) => report(by, choice));
+    const [gap, compared] = [html("div", { hidden: true }), html("div", { class: "stack", hidden: !choice.earlier })];
+    fill(results, gap, compared, ...reports.map((it) => it.element));
+    return async () => {
+      readAt = Infinity;
+      const replies = await Promise.all([compare(choice, compared), ...reports.map((it) => it.load())]);
+      const missing = replies.map((reply) => reply?.headers.get("x-agentrouter-incomplete")).find(Boolean);
+      update(gap, missing && warning(missing));
+      gap.hidden = !missing;
+      readAt = performance.now();
+    };
   }
 
-  const cards = GROUPINGS.map((by, at) => card(`Usage by ${by}`, [muted(by === "day" ? "UTC" : "All time")], sums[at]));
-  return { parts: [card("Budgets", [], budgets), ...cards], refresh };
+  /** @param {Status} [status] A person who is no admin has none. */
+  async function refresh(status) {
+    budgetCard.hidden = !status;
+    if (status) update(budgets, ledgerNotice(status.ledger), !status.ledger.budgets_refused && budgetTable(status.keys));
+    // A long report must not make the page look stale, so nothing waits for it.
+    if (performance.now() - readAt >= LEDGER_REFRESH_MS) load();
+  }
+
+  return { parts: [budgetCard, form.element, results], refresh };
+}
+
+/** @type {(choice: import("../usage/controls.js").Choice, place: HTMLElement) => Promise<Response | undefined>} */
+async function compare({ period, earlier, filters }, place) {
+  if (!earlier) return;
+  try {
+    const replies = await Promise.all([earlier, period].map((it) => ask(["key", "team", "model"], it, filters)));
+    const [was, now] = await Promise.all(replies.map((reply) => reply.json()));
+    update(place, ...comparison({ period: earlier, lines: was }, { period, lines: now }));
+    return replies[0];
+  } catch (error) {
+    update(place, complaint(error));
+  }
 }
 
 /** @param {Status["keys"]} keys */
@@ -47,29 +81,5 @@ function budgetTable(keys) {
       ["Left", ({ spent_usd, usd }) => (spent_usd < usd ? dollars(usd - spent_usd) : badge("bad", "spent")), "number"],
     ],
     "No key has a budget.",
-  );
-}
-
-/** @type {(by: string, rows: UsageRow[]) => HTMLElement} */
-function usageTable(by, rows) {
-  const priced = (/** @type {UsageRow} */ row) => row.cost_usd ?? 0;
-  const highest = rows.reduce((most, row) => Math.max(most, priced(row)), 0);
-  const color = (/** @type {UsageRow} */ row) => (by === "model" ? colorOf(row.name) : "var(--accent)");
-  return table(
-    by === "day" ? rows.toReversed() : rows.toSorted((a, b) => priced(b) - priced(a)),
-    [
-      ["Name", (row) => row.name],
-      ["Cost", (row) => html("span", {}, meter(priced(row) / highest, color(row)), cost(row.cost_usd, row.unpriced_requests > 0))],
-      ["Saved", (row) => cost(row.saved_usd, false), "number"],
-      ["Missed", (row) => cost(row.missed_usd, false), "number"],
-      ["Keeping warm", (row) => cost(row.keep_warm_usd, false), "number"],
-      ["Requests", (row) => count(row.requests), "number"],
-      ["Estimated", (row) => count(row.estimated_requests), "number"],
-      ["Input tokens", (row) => count(row.input_tokens), "number"],
-      ["Cached", (row) => count(row.cached_input_tokens), "number"],
-      ["Cache writes", (row) => count(row.cache_write_tokens), "number"],
-      ["Output tokens", (row) => count(row.output_tokens), "number"],
-    ],
-    "No usage is recorded yet.",
   );
 }
