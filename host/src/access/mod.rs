@@ -19,8 +19,8 @@ pub use identities::Identities;
 pub use key::Key;
 pub use keys::Keys;
 pub use registry::{
-    ALERT_MEMORY, Actor, AlertTurn, AuditQuery, Editor, Outcome, POLL_INTERVAL, Refused, Registry,
-    clashes, list,
+    ALERT_MEMORY, Actor, AlertTurn, AuditQuery, Copied, Editor, Outcome, POLL_INTERVAL, Refused,
+    Registry, SCHEMA, clashes, copy_entries, list,
 };
 pub use stored::Kind;
 pub use terms::Terms;

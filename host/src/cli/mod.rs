@@ -3,6 +3,7 @@
 mod catalog;
 mod connect;
 mod console;
+mod database;
 mod demo;
 mod entries;
 mod explain;
@@ -55,7 +56,7 @@ struct Arguments {
     /// The config file
     #[arg(long, global = true, value_name = "FILE", default_value = "config.toml")]
     config: PathBuf,
-    /// Check the config, its conditions and plugins, probe every endpoint and Redis, and exit
+    /// Check the config, its conditions and plugins, probe every endpoint, Redis and PostgreSQL, and exit
     #[arg(long)]
     validate: bool,
     /// With --validate, do not use the network
@@ -93,6 +94,9 @@ enum Command {
     Team(team::Team),
     /// Report requests, tokens and cost from the ledger
     Usage(usage::Usage),
+    /// Move stored data into PostgreSQL
+    #[command(subcommand)]
+    Database(database::Database),
     /// Work with the config's intents
     #[command(subcommand)]
     Intent(intent::Intent),
@@ -139,6 +143,7 @@ async fn execute(arguments: Arguments) -> Result<()> {
         Some(Command::Catalog(catalog)) => catalog.run(&arguments.config).await,
         Some(Command::Key(key)) => key.run(without_secrets),
         Some(Command::Team(team)) => team.run(&without_secrets()?),
+        Some(Command::Database(database)) => database.run(&without_secrets()?),
         Some(Command::Usage(usage)) => usage.run(&without_secrets()?),
         Some(Command::Plugin(plugin)) => plugin.run(&arguments.config).await,
         Some(Command::Intent(intent)) => intent.run(&without_secrets()?).await,

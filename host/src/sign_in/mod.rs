@@ -21,7 +21,7 @@ pub use calls::Trouble;
 pub use claims::Person;
 pub use flow::Attempt;
 pub use issuer::Issuer;
-pub use people::Record;
+pub use people::{Record, SCHEMA, copy_people};
 
 use self::bearer::Narrowings;
 use crate::access::{Keys, Registry};
@@ -70,7 +70,7 @@ impl SignIn {
     pub fn new(config: &Config, registry: Arc<Registry>) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             issuer: ArcSwapOption::empty(),
-            database: Database::new(config, &people::SCHEMA)?,
+            database: Database::new(config, &SCHEMA)?,
             registry,
             narrowings: Narrowings::default(),
             checking: RwLock::default(),

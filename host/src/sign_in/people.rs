@@ -192,6 +192,14 @@ impl Record {
     }
 }
 
+/// Adds the people whom `to` lacks, without their sessions, and returns how many they are.
+pub fn copy_people(from: &Transaction, to: &Transaction) -> Result<u64> {
+    to.lock()?;
+    let people = from.query(&format!("SELECT {COLUMNS} FROM people"), &[])?;
+    let rows = Vec::from_iter(people.into_iter().map(|person| person.0));
+    to.insert(&format!("people ({COLUMNS})"), &rows, "ON CONFLICT DO NOTHING")
+}
+
 pub fn end_session(tx: &Transaction, hash: &Digest) -> Result<()> {
     tx.execute("DELETE FROM people_sessions WHERE hash = $1", &values![hash]).map(drop)
 }

@@ -8,11 +8,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
 /// Self-signed, for `localhost` and `127.0.0.1`.
-pub static CERTIFICATE: LazyLock<Certificate> = LazyLock::new(|| {
-    let names = ["localhost".to_owned(), "127.0.0.1".to_owned()];
-    let made = rcgen::generate_simple_self_signed(names).unwrap();
-    Certificate { pem: made.cert.pem(), key_pem: made.signing_key.serialize_pem() }
-});
+pub static CERTIFICATE: LazyLock<Certificate> = LazyLock::new(Certificate::generate);
 
 pub struct Certificate {
     pub pem: String,
@@ -20,6 +16,12 @@ pub struct Certificate {
 }
 
 impl Certificate {
+    pub fn generate() -> Self {
+        let names = ["localhost".to_owned(), "127.0.0.1".to_owned()];
+        let made = rcgen::generate_simple_self_signed(names).unwrap();
+        Self { pem: made.cert.pem(), key_pem: made.signing_key.serialize_pem() }
+    }
+
     pub fn server_config(&self, protocol: &str) -> ServerConfig {
         let key = PrivateKeyDer::from_pem_slice(self.key_pem.as_bytes()).unwrap();
         let mut config = ServerConfig::builder_with_provider(crypto())

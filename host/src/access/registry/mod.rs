@@ -7,6 +7,7 @@ mod actor;
 mod editor;
 mod listing;
 mod local_copy;
+mod moving;
 mod people;
 mod tables;
 
@@ -22,9 +23,10 @@ use parking_lot::Mutex;
 pub use self::actor::{Actor, Refused};
 pub use self::editor::{Editor, Outcome};
 pub use self::listing::{clashes, list};
-pub use self::tables::{ALERT_MEMORY, AlertTurn, AuditQuery};
+pub use self::moving::{Copied, copy_entries};
+pub use self::tables::{ALERT_MEMORY, AlertTurn, AuditQuery, SCHEMA};
 
-use self::tables::{Draft, SCHEMA};
+use self::tables::Draft;
 use super::keys::Keys;
 use super::run_time::RunTimeKeys;
 use super::stored::{Record, Stored};

@@ -55,8 +55,9 @@ pub static SCHEMA: Schema = Schema {
     )],
 };
 
-const ENTRY_COLUMNS: &str = "id, kind, name, settings, key_sha256, owner, owner_name, created_ms";
-const AUDIT_COLUMNS: &str = "id, time_ms, actor, actor_id, action, kind, name, settings";
+pub const ENTRY_COLUMNS: &str =
+    "id, kind, name, settings, key_sha256, owner, owner_name, created_ms";
+pub const AUDIT_COLUMNS: &str = "id, time_ms, actor, actor_id, action, kind, name, settings";
 const DAY_MS: i64 = 24 * 3600 * 1000;
 /// An alert is remembered for longer than the longest period.
 pub const ALERT_MEMORY: Duration = Duration::from_secs(40 * 24 * 3600);
@@ -186,7 +187,7 @@ impl<'a> Draft<'a> {
     }
 }
 
-fn append_to_audit(tx: &Transaction, entry: &[crate::store::sql::Value]) -> Result<u64> {
+pub fn append_to_audit(tx: &Transaction, entry: &[crate::store::sql::Value]) -> Result<u64> {
     let sql = format!(
         "INSERT INTO access_audit (number, {AUDIT_COLUMNS})
          VALUES ((SELECT coalesce(max(number), 0) + 1 FROM access_audit),
@@ -257,38 +258,4 @@ fn write_alert(tx: &Transaction, id: &str, is_sent: bool, held_until_ms: i64) ->
         SET is_sent = excluded.is_sent, held_until_ms = excluded.held_until_ms \
         WHERE access_alerts.is_sent = 0";
     tx.insert("access_alerts", &[values![id, is_sent, held_until_ms]], on_conflict).map(drop)
-}
-
-/// Adds the entries, the audit trail and the sent alerts of `from` that `to` lacks. Returns how many
-/// entries it added, and the names of those that it left out because `to` has another of that name.
-#[allow(dead_code)]
-pub fn copy(from: &Transaction, to: &Transaction) -> Result<(usize, Vec<String>)> {
-    to.lock()?;
-    let (mut added, mut clashes) = (0, Vec::new());
-    let table = format!("access_entries ({ENTRY_COLUMNS}, removed_ms)");
-    for row in
-        from.query(&format!("SELECT {ENTRY_COLUMNS}, removed_ms FROM access_entries"), &[])?
-    {
-        let is_live = row.get::<Option<i64>>(8)?.is_none();
-        if to.query_row("SELECT 1 FROM access_entries WHERE id = $1", &row.0[..1])?.is_some() {
-            continue;
-        }
-        match to.insert(&table, &[&row.0], "ON CONFLICT DO NOTHING")? {
-            0 => clashes.push(row.get(2)?),
-            _ => added += usize::from(is_live),
-        }
-    }
-    let trail = format!("SELECT {AUDIT_COLUMNS} FROM access_audit ORDER BY number");
-    for row in from.query(&trail, &[])? {
-        append_to_audit(to, &row.0)?;
-    }
-    let sent = from.query("SELECT * FROM access_alerts WHERE is_sent = 1", &[])?;
-    let sent: Vec<_> = sent.into_iter().map(|row| row.0).collect();
-    to.insert("access_alerts", &sent, "ON CONFLICT DO NOTHING")?;
-    to.execute(
-        "UPDATE access_version SET version = $1, had_keys = CASE
-             WHEN EXISTS (SELECT 1 FROM access_entries WHERE kind = 'key') THEN 1 ELSE had_keys END",
-        &values![random_hex::<16>()?],
-    )?;
-    Ok((added, clashes))
 }

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use super::query::{UsageBy, UsageQuery};
 use super::tally::{COUNTS, Tally};
 use crate::money::to_usd;
-use crate::sql::{Engine, Transaction, Value};
+use crate::sql::{Engine, Transaction, Value, without_nul};
 
 /// The `estimated_` figures say how much of the others is the gateway's own count.
 #[derive(Debug, PartialEq, Serialize)]
@@ -48,11 +48,11 @@ pub fn read(tables: &Transaction, query: &UsageQuery) -> Result<Vec<UsageRow>> {
     let (sql, values) = statement(tables, query);
     let (mut groups, mut group) = (HashMap::<String, Sums>::default(), String::new());
     tables.for_each(&sql, &values, |row| {
-        // No stored name has a NUL in it, so that can end each one.
+        // A NUL ends each name.
         group.clear();
         for name in &row.0[COUNTS.len() + 2..] {
             if let Value::Text(name) = name {
-                group.extend([name.as_str(), "\0"]);
+                group.extend([&*without_nul(name), "\0"]);
             }
         }
         let tally = Tally(std::array::from_fn(|column| sum(&row.0[column])));

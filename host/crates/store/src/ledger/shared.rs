@@ -26,6 +26,10 @@ impl Ledger {
         self.shared.is_some()
     }
 
+    pub fn has_file(&self) -> bool {
+        self.path.exists()
+    }
+
     /// Connects to PostgreSQL and brings its tables up to date, blocking the thread.
     pub fn check_database(&self) -> Result<()> {
         self.shared.as_ref().map_or(Ok(()), |shared| shared.database.blocking_read(|_| Ok(())))
