@@ -28,7 +28,7 @@ PLUGIN_SOURCES = $(shell find wit plugin-sdk host/templates host/src/cli/plugin/
 
 .PHONY: run test test-console lint soak bench bench-plugins test-real test-servers test-agents test-encoders test-plugin-memory release wasm-target
 .PHONY: tuned dist test-dist fuzz bench-wide bench-growth bench-peers bench-replicas bench-bill bench-requests bench-tools bench-program
-.PHONY: soak-cluster test-redis
+.PHONY: soak-cluster test-redis bench-reports
 .DELETE_ON_ERROR:
 
 run: release
@@ -138,6 +138,13 @@ bench-requests: $(BUILD)
 	scripts/require postgres
 	LOGGED_REQUESTS=$(LOGGED_REQUESTS) AGENTROUTER_BIN="$(abspath $(TARGET))/$(BUILD)/agentrouter" \
 		cargo test --workspace --locked --test e2e request_log::scale::searches -- --nocapture --test-threads 1
+
+# A month's reports from a year of usage, on SQLite and on PostgreSQL.
+REPORT_KEYS ?= 1000
+bench-reports: $(BUILD)
+	scripts/require postgres
+	REPORT_KEYS=$(REPORT_KEYS) AGENTROUTER_BIN="$(abspath $(TARGET))/$(BUILD)/agentrouter" \
+		cargo test --workspace --locked --test e2e database::year -- --nocapture --test-threads 1
 
 bench-tools: $(BUILD) bench-program
 	scripts/require nginx

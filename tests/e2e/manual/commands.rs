@@ -31,6 +31,7 @@ follow! {
     the_sdks: "docs/clients/sdks.md",
     explaining: "docs/console.md",
     a_first_filter: "docs/filters.md",
+    moving_to_postgresql: "docs/database.md",
     installing: "docs/installing.md",
     intents: "docs/intents.md",
     the_ledger: "docs/keys-and-limits.md",
@@ -161,6 +162,19 @@ async fn the_ledger(reader: &mut Reader) {
     gateway.signal(Signal::TERM);
     gateway.exited().await;
     assert_mentions(&reader.run("agentrouter usage").await, &["name,requests,", "\ncoder,1,"]);
+    reader.fill("--to 2027-01-31", "--to 9999-01-31");
+    reader.fill("--from 2027-01-01", "--from 2001-01-01");
+    reader.run("agentrouter usage").await;
+    let csv = reader.shell("cat january.csv").await;
+    assert_mentions(&csv, &["month,team,key,requests,", ",(no team),(no key),1,"]);
+}
+
+async fn moving_to_postgresql(reader: &mut Reader) {
+    let postgres = Postgres::start().await;
+    reader.write("config.toml", echo_block("coder")).await;
+    reader.shell("agentrouter key add ann").await;
+    reader.write("config.toml", echo_block("coder") + &postgres.block()).await;
+    assert_mentions(&reader.run("agentrouter database copy").await, &["1 added"]);
 }
 
 async fn teams(reader: &mut Reader) {
