@@ -63,18 +63,24 @@ impl Watched {
         }
     }
 
+    /// The replica is not asked, because its promotion closes its clients' connections.
+    async fn until_promoted(&self) {
+        let port = self.replica.addr().port().to_string();
+        until_says(&self.sentinels[2], "SENTINEL GET-MASTER-ADDR-BY-NAME main", &port).await;
+    }
+
     /// Kills the primary, and returns once the Sentinels have promoted the replica.
     pub async fn lose_primary(&mut self) {
         self.until_ready().await;
         tell_all(&self.sentinels, "SENTINEL SET main down-after-milliseconds 1000").await;
         self.primary.stop().await;
-        until_says(&self.replica, "ROLE", "master").await;
+        self.until_promoted().await;
     }
 
     /// Has the last Sentinel promote the replica, while the primary goes on running.
     pub async fn demote_primary(&self) {
         until_says(&self.sentinels[2], "SENTINEL FAILOVER main", "+OK").await;
-        until_says(&self.replica, "ROLE", "master").await;
+        self.until_promoted().await;
     }
 }
 

@@ -47,8 +47,7 @@ impl Load {
             let request = by(key, gateway.ask(Api::ALL[number as usize % 3], &asked));
             match *key {
                 STEADY => _ = request.send().await.answer(),
-                // The harness panics at a broken connection, which is expected here.
-                _ => _ = request.spawn().await,
+                _ => request.send_regardless().await,
             }
             drop(lane);
             if number >= self.burst_ends_at.load(Relaxed) {

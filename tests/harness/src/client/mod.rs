@@ -123,8 +123,23 @@ impl Request {
         tokio::spawn(self.send())
     }
 
+    /// Reads as much of the reply as comes, from a server that may be gone.
+    pub async fn send_regardless(self) {
+        if let Ok(response) = self.response().await {
+            _ = in_time("the reply's end", http_body_util::BodyExt::collect(response.into_body()))
+                .await;
+        }
+    }
+
     /// Reads only the reply's head.
     pub async fn open(self) -> Stream {
+        let path = self.inner.uri().path().to_owned();
+        Stream::new(path, self.response().await.expect("the request failed"))
+    }
+
+    async fn response(
+        self,
+    ) -> Result<http::Response<hyper::body::Incoming>, hyper_util::client::legacy::Error> {
         let tls = HttpsConnectorBuilder::new().with_tls_config(CERTIFICATE.client_config());
         let connector = match self.http2 {
             true => tls.https_or_http().enable_http2().build(),
@@ -132,8 +147,6 @@ impl Request {
         };
         let mut builder = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
         let client = builder.http2_only(self.http2).build(connector);
-        let path = self.inner.uri().path().to_owned();
-        let response = in_time("the reply's head", client.request(self.inner)).await;
-        Stream::new(path, response.expect("the request failed"))
+        in_time("the reply's head", client.request(self.inner)).await
     }
 }
