@@ -89,7 +89,7 @@ export function entryList({ kind, title, teams, isPerson, onChange }) {
       shown *= 4;
       draw();
     };
-    const more = found.length > shown && button(`Show more of ${count(found.length)}`, showMore, { "data-id": "more" });
+    const more = found.length > shown && button(`Show more (${count(found.length - shown)} left)`, showMore, { "data-id": "more" });
     update(content, rows, more);
     update(total, entries.length > 0 && count(entries.length));
     search.hidden = entries.length <= 10 && !wanted;
@@ -125,5 +125,6 @@ function limits({ requests_per_minute, tokens_per_minute, max_concurrent }) {
     tokens_per_minute && `${count(tokens_per_minute)} tokens/min`,
     max_concurrent && `${count(max_concurrent)} at once`,
   ];
-  return parts.filter(Boolean).join(" · ");
+  const given = parts.flatMap((part) => (part ? [html("span", {}, part)] : []));
+  return given.length > 0 && html("span", { class: "limits" }, ...given);
 }

@@ -4,6 +4,12 @@ use super::*;
 
 const PATH: &str = "/hooks/private-path";
 
+async fn receiver() -> Mock {
+    let hook = Mock::start().await;
+    hook.always(Turn::raw(200, "text/plain", "ok"));
+    hook
+}
+
 /// Whom each call was about, and its percentage.
 fn calls(hook: &Mock) -> Vec<String> {
     let describe = |call: &Received| {
@@ -23,7 +29,7 @@ async fn mark(gateway: &Gateway, hook: &Mock, name: &str) {
 
 on_both_engines!(each_alert_comes_once_in_a_cluster_and_across_restarts);
 async fn each_alert_comes_once_in_a_cluster_and_across_restarts(engine: Engine) {
-    let (mock, hook, redis) = (Mock::start().await, Mock::start().await, Redis::start().await);
+    let (mock, hook, redis) = (Mock::start().await, receiver().await, Redis::start().await);
     let budget = format!("budget = {{ usd = 0.75, alert_url = '{}{PATH}' }}\n", hook.url);
     let config = priced(&mock) + &team_block("t") + &budget + &member("ann", "t");
     let config = config + &cluster_block(&redis) + &engine.block();
@@ -46,8 +52,8 @@ async fn each_alert_comes_once_in_a_cluster_and_across_restarts(engine: Engine) 
 
 #[tokio::test]
 async fn a_failed_alert_is_sent_again_and_holds_up_no_request() {
-    let (mock, hook, gate) = (Mock::start().await, Mock::start().await, Gate::default());
-    hook.once(Turn::error(500).held(Point::Head, &gate));
+    let (mock, hook, gate) = (Mock::start().await, receiver().await, Gate::default());
+    hook.once(Turn::raw(500, "text/plain", "no").held(Point::Head, &gate));
     let budget = format!("budget = {{ usd = 0.1, alert_url = '{}{PATH}' }}\n", hook.url);
     let config = priced(&mock) + &key_block("ann") + &budget + &key_block("bob");
     let gateway = Gateway::start(&config).await;

@@ -135,13 +135,17 @@ async fn rotation_keeps_spending_and_sessions_and_a_reused_name_gets_no_sessions
     let stored = format!("/v1/responses/{}", created["id"].as_str().unwrap());
 
     let rotated = admin(&gateway, "POST", "/api/keys/ci/rotate", Value::Null).await;
-    let (second, gateway) = (rotated["key"].as_str().unwrap(), gateway.stop().await.start().await);
-    assert_eq!(opening(&gateway, second, "From the second").await, "From the first");
+    let second = rotated["key"].as_str().unwrap();
     assert_eq!(gateway.get(&stored).bearer(second).send().await.status, 200);
+    assert_eq!(opening(&gateway, second, "From the second").await, "From the first");
     assert_eq!(chat(&gateway, second).await.error(429).code, "insufficient_quota");
 
     admin(&gateway, "DELETE", "/api/keys/ci", Value::Null).await;
     let third = add_key(&gateway, json!({ "name": "ci" })).await;
     assert_eq!(opening(&gateway, &third, "From the third").await, "From the third");
     assert_eq!(gateway.get(&stored).bearer(&third).send().await.status, 404);
+
+    let gateway = gateway.stop().await.start().await;
+    assert_eq!(opening(&gateway, &third, "After a restart").await, "From the third");
+    assert_eq!(usage(&gateway, &third).await["cost_usd"], 1.5);
 }

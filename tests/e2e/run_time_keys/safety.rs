@@ -78,6 +78,12 @@ async fn a_damaged_file_loses_no_known_key_and_lets_no_stranger_in() {
     let key = add_key(&gateway, json!({ "name": "ci" })).await;
     let setup = gateway.stop().await;
     remove_files(&setup, "access.sqlite");
+    let gateway = setup.start().await;
+    let refused = send(&gateway, "POST", "/api/keys", json!({ "name": "other" })).await;
+    assert_mentions(refused.text(), &["access.sqlite is missing"]);
+    chat(&gateway, &key).await.answer();
+
+    let setup = gateway.stop().await;
     fs::write(setup.data_dir().join("access.sqlite"), "not a database ".repeat(100)).unwrap();
     let gateway = setup.start().await;
     chat(&gateway, &key).await.answer();

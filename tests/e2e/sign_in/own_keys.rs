@@ -7,7 +7,8 @@ async fn a_persons_key_expires_and_gets_no_more_than_their_team_has() {
     let issuer = OpenId::start().await;
     let team =
         "\n[[teams]]\nname = 'platform'\nmodels = ['m']\nbudget.usd = 10\nmax_concurrent = 4\n";
-    let rule = rule_block("nightly", "m") + "condition = \"request.key == 'nightly'\"\n";
+    let rule = rule_block("nightly", "m")
+        + "condition = \"request.key == 'nightly' or request.key == 'ci'\"\n";
     let config = "rate_limit.per_key = { requests_per_minute = 60 }\n".to_owned()
         + &(echo_block("m") + PRICE + &echo_block("dear") + &rule)
         + &(team.to_owned() + "[[teams]]\nname = 'research'\n" + &issuer.block());
@@ -38,7 +39,9 @@ async fn a_persons_key_expires_and_gets_no_more_than_their_team_has() {
         assert_eq!(reply.status, status, "{reply:?}");
         assert_mentions(reply.text(), &[why]);
     }
-    assert_mentions(make(&ann, "nightly", json!({})).await.text(), &["Choose another"]);
+    for name in ["nightly", "ci-x"] {
+        assert_mentions(make(&ann, name, json!({})).await.text(), &["Choose another"]);
+    }
 
     let made = make(&ann, "laptop", json!({ "models": ["m", "dear"] })).await.json();
     let key = made["key"].as_str().unwrap();

@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
@@ -82,7 +82,9 @@ impl Registry {
         let known = self.stored();
         let reading = match self.database.exists() {
             true => self.database.blocking_read(|tx| tables::read_if_changed(tx, &known)),
-            false => Ok((known.version.as_deref() != Some("")).then(Stored::empty)),
+            false => self
+                .check_not_lost()
+                .map(|()| (known.version.as_deref() != Some("")).then(Stored::empty)),
         };
         let fault = reading.as_ref().err().map(|error| format!("{error:#}"));
         match (&fault, std::mem::replace(&mut *self.fault.lock(), fault.clone())) {
@@ -155,6 +157,7 @@ impl Registry {
     /// holds on this gateway when this returns.
     fn change<T>(&self, actor: &Actor, edit: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
         let _turn = self.turn.try_lock_for(MAX_WAIT).context("the database does not answer")?;
+        self.check_not_lost()?;
         let known = self.stored();
         let (outcome, stored) = self.database.blocking_transact(|tx| {
             let mut draft = Draft::begin(tx, &known, actor)?;
@@ -164,6 +167,18 @@ impl Registry {
             self.publish(stored);
         }
         Ok(outcome)
+    }
+
+    /// A file that has gone counts as away. A write would put an empty one in its place, and so end
+    /// every key.
+    fn check_not_lost(&self) -> Result<()> {
+        ensure!(
+            self.database.exists() || self.stored().records().next().is_none(),
+            "access.sqlite is missing; restore it, or to do without its keys, stop the gateway and \
+             remove {}",
+            self.copy_path.display()
+        );
+        Ok(())
     }
 
     fn publish(&self, mut stored: Stored) {

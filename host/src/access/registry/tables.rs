@@ -230,6 +230,7 @@ impl Registry {
 
     /// Keeps other gateways from sending an alert for the time of `lease`, if none has or is.
     pub async fn claim_alert(&self, id: &str, lease: Duration) -> Result<AlertTurn> {
+        self.check_not_lost()?;
         let (id, now) = (id.to_owned(), now_ms());
         let claim = move |tx: &Transaction| {
             tx.lock()?;
@@ -248,6 +249,7 @@ impl Registry {
 
     /// Ends a claim. An alert that was not sent may be claimed again at once.
     pub async fn settle_alert(&self, id: &str, is_sent: bool) -> Result<()> {
+        self.check_not_lost()?;
         let id = id.to_owned();
         self.database.transact(move |tx| write_alert(tx, &id, is_sent, now_ms())).await
     }
