@@ -69,7 +69,7 @@ test("a person makes a key and sees its cost, another sees none of it, and an ad
   await shows(main, "Your groups are <b>staff</b>, gateway-admins.", "You have spent nothing this month.");
   await open("People");
   const row = (name) => card("People").getByRole("row", { name: `${name}@example.com` });
-  await shows(row("ann"), "platform", "followed at the issuer");
+  await shows(row("ann"), "platform", "active");
   delete people.ann;
   await shows(row("ann"), "removed");
   while ((await keyStatus()) !== 401) await page.waitForTimeout(50);

@@ -90,7 +90,7 @@ function spent(title, rows) {
 function teamBudget({ team, period, usd, spent_usd }) {
   const tone = spent_usd >= usd ? "bad" : spent_usd >= usd * NEARLY_SPENT ? "warn" : "good";
   const whole = `of ${dollars(usd)} ${period === "day" ? "today" : "this month"}`;
-  return figure(`Left for ${team}`, dollars(Math.max(usd - spent_usd, 0)), meter(spent_usd / usd, `var(--${tone})`), whole);
+  return figure(`Left for ${team}`, dollars(Math.max(usd - spent_usd, 0)), meter(1 - spent_usd / usd, `var(--${tone})`), whole);
 }
 
 /** @type {(title: string, rows: UsageRow[]) => HTMLElement} */

@@ -50,6 +50,6 @@ export function people() {
 /** @param {Person} person */
 function standing({ removed, sign_in_by }) {
   if (removed) return badge("bad", "removed");
-  if (sign_in_by === null) return badge("good", "followed at the issuer");
+  if (sign_in_by === null) return badge("good", "active");
   return sign_in_by < Date.now() ? badge("bad", "lapsed") : badge("warn", `must sign in by ${moment(sign_in_by)}`);
 }

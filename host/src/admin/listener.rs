@@ -20,8 +20,10 @@ use tower_service::Service;
 use crate::config;
 use crate::gateway::Gateway;
 
-/// A browser opens six connections and a scraper one, so this is enough for a large team.
+/// A browser opens six connections and a scraper one, so this is enough for all admins.
 const MAX_CONNECTIONS: usize = 128;
+/// With `[oidc]`, everyone in a company may have the console open.
+const MAX_CONNECTIONS_OF_PEOPLE: usize = 1024;
 /// Hyper's default would let each connection keep 400 KB.
 const BUFFER_BYTES: usize = 16 << 10;
 
@@ -61,7 +63,8 @@ pub async fn serve(mut listener: TcpListener, routes: Router, gateway: &Gateway)
         // Unlike tokio's method, axum's waits out an error such as a lack of descriptors.
         let (socket, _) = axum::serve::Listener::accept(&mut listener).await;
         open.retain(|(_, task)| !task.is_finished());
-        if open.len() >= MAX_CONNECTIONS {
+        let has_people = gateway.snapshot().config.oidc.is_some();
+        while open.len() >= if has_people { MAX_CONNECTIONS_OF_PEOPLE } else { MAX_CONNECTIONS } {
             let stranger = open.iter().position(|(authorized, _)| !authorized.is_set());
             let (_, task) = open.remove(stranger.unwrap_or(0));
             task.abort();

@@ -40,7 +40,7 @@ fn describe(issuer: &Issuer, keys: &Keys, record: &Record) -> Value {
         "admin": issuer.is_admin(person),
         "groups": person.groups,
         "teams": Vec::from_iter(person.teams(keys).iter().map(|team| &**team)),
-        "removed": record.is_removed,
+        "removed": record.is_removed(),
         "confirmed_at": record.confirmed_at,
         "sign_in_by": (!issuer.can_check(record)).then(|| issuer.lapses_at(record)),
     })
@@ -53,7 +53,7 @@ async fn me(State(admin): State<Admin>, record: Option<Extension<Record>>) -> Js
     };
     let teams = record.person.groups.iter().filter_map(|group| keys.team(group));
     let budgets = teams.filter_map(|team| {
-        let (period, most) = team.budget?;
+        let (period, most) = team.budget.filter(|_| admin.gateway.services.limits.knows_spending())?;
         let (usd, spent) = (to_usd(most), to_usd(team.account.spent(period)));
         Some(json!({ "team": &*team.name, "period": period.as_str(), "usd": usd, "spent_usd": spent }))
     });

@@ -34,17 +34,17 @@ pub struct Narrowings {
 
 struct Narrowing {
     at: i64,
-    /// What is left. None if the person was removed.
-    groups: Option<Vec<String>>,
+    removed_at: i64,
+    /// The groups that remain.
+    groups: Vec<String>,
 }
 
 impl Narrowings {
     pub fn note(&self, records: impl IntoIterator<Item = Record>) {
         let mut by_person = self.by_person.write();
-        for Record { person, is_removed, narrowed_at: at, .. } in records {
+        for Record { person, removed_at, narrowed_at: at, .. } in records {
             if by_person.get(&person.id).is_none_or(|known| known.at < at) {
-                let groups = (!is_removed).then_some(person.groups);
-                by_person.insert(person.id, Narrowing { at, groups });
+                by_person.insert(person.id, Narrowing { at, removed_at, groups: person.groups });
             }
         }
     }
@@ -54,10 +54,11 @@ impl Narrowings {
         let by_person = self.by_person.read();
         let later = by_person.get(&jwt.person.id).filter(|it| jwt.issued_at <= it.at);
         let Some(narrowing) = later else { return Ok(Cow::Borrowed(&jwt.person)) };
-        let removed = || Trouble::Refused("its person has since lost access".into());
-        let (left, mut person) =
-            (narrowing.groups.as_ref().ok_or_else(removed)?, jwt.person.clone());
-        person.groups.retain(|group| left.contains(group));
+        if narrowing.removed_at > 0 && jwt.issued_at <= narrowing.removed_at {
+            return Err(Trouble::Refused("its person has since lost access".into()));
+        }
+        let mut person = jwt.person.clone();
+        person.groups.retain(|group| narrowing.groups.contains(group));
         Ok(Cow::Owned(person))
     }
 }

@@ -13,7 +13,7 @@ use crate::store::sql::{Migration, Row, Schema, Transaction, values};
 
 /// Signing in once more ends the oldest session.
 const MAX_SESSIONS: u32 = 20;
-const COLUMNS: &str = "id, name, member_of, refresh_token, is_in_doubt, is_removed, \
+const COLUMNS: &str = "id, name, member_of, refresh_token, is_in_doubt, removed_at, \
     confirmed_at, narrowed_at, check_at";
 
 macro_rules! tables {
@@ -21,7 +21,7 @@ macro_rules! tables {
         concat!(
             "CREATE TABLE people (
                 id TEXT PRIMARY KEY, name TEXT NOT NULL, member_of TEXT NOT NULL,
-                is_in_doubt BIGINT NOT NULL, is_removed BIGINT NOT NULL,
+                is_in_doubt BIGINT NOT NULL, removed_at BIGINT NOT NULL,
                 confirmed_at BIGINT NOT NULL, narrowed_at BIGINT NOT NULL,
                 check_at BIGINT NOT NULL, refresh_token ",
             $bytes,
@@ -50,8 +50,8 @@ pub struct Record {
     /// The refresh token may have been used up by a call whose reply was lost, or have expired
     /// unused. A refusal of it then says nothing of the person.
     pub is_in_doubt: bool,
-    /// The issuer has refused the person, or an admin has removed them, since they last signed in.
-    pub is_removed: bool,
+    /// When the issuer last refused the person or an admin removed them, or else 0.
+    pub removed_at: i64,
     /// When the issuer last accepted the person.
     pub confirmed_at: i64,
     /// When the person was last removed or lost a group, or else 0.
@@ -66,7 +66,7 @@ impl Record {
             person: person.clone(),
             refresh_token: None,
             is_in_doubt: false,
-            is_removed: false,
+            removed_at: 0,
             confirmed_at: 0,
             narrowed_at: 0,
             check_at: i64::MAX,
@@ -123,7 +123,7 @@ impl Record {
             person: Person { id: row.get(0)?, name: row.get(1)?, groups },
             refresh_token: row.get(3)?,
             is_in_doubt: row.get(4)?,
-            is_removed: row.get(5)?,
+            removed_at: row.get(5)?,
             confirmed_at: row.get(6)?,
             narrowed_at: row.get(7)?,
             check_at: row.get(8)?,
@@ -137,7 +137,7 @@ impl Record {
             serde_json::to_string(&self.person.groups)?,
             self.refresh_token.clone(),
             self.is_in_doubt,
-            self.is_removed,
+            self.removed_at,
             self.confirmed_at,
             self.narrowed_at,
             self.check_at,
@@ -151,17 +151,22 @@ impl Record {
     /// Notes what the issuer has just said, and when to ask again. The next check takes away the
     /// keys of any team that the person has left, so such a loss makes it due at once.
     pub fn confirm(&mut self, person: Person, recheck_ms: u64) {
-        self.confirmed_at = now();
+        // Gateways' clocks may differ, and the order of these two times decides `is_removed`.
+        self.confirmed_at = now().max(self.removed_at + 1);
         self.check_at = self.check_at.min(self.confirmed_at + recheck_ms as i64);
         if self.person.groups.iter().any(|group| !person.groups.contains(group)) {
             (self.narrowed_at, self.check_at) = (self.confirmed_at, self.confirmed_at);
         }
-        (self.person, self.is_removed) = (person, false);
+        self.person = person;
+    }
+
+    pub fn is_removed(&self) -> bool {
+        self.removed_at > 0 && self.removed_at >= self.confirmed_at
     }
 
     pub fn remove(&mut self, tx: &Transaction) -> Result<()> {
-        (self.is_removed, self.refresh_token) = (true, None);
-        (self.narrowed_at, self.check_at) = (now(), now());
+        (self.removed_at, self.refresh_token) = (now().max(self.confirmed_at), None);
+        (self.narrowed_at, self.check_at) = (self.removed_at, now());
         self.end_sessions(tx)
     }
 

@@ -205,7 +205,7 @@ impl SignIn {
             self.database.transact(move |tx| end_lapsed_sessions(tx, &issuer, &id)).await?;
         }
         let Person { id, name, groups } = &record.person;
-        let kept = groups.iter().filter(|_| !has_lapsed && !record.is_removed);
+        let kept = groups.iter().filter(|_| !has_lapsed && !record.is_removed());
         let kept: Vec<Arc<str>> = kept.map(|group| group.as_str().into()).collect();
         let revoked =
             if has_keys { self.registry.revoke_owned(ACTOR, id, &kept).await? } else { 0 };

@@ -26,6 +26,7 @@ async fn a_jwt_is_charged_to_its_person_and_team_and_stays_in_the_gateway() {
     assert_eq!(in_team("research", &issuer.jwt("bob")).await, 403);
     assert_eq!(in_team("everyone", &jwt).await, 403);
     assert_eq!(mock.count(), 3);
+    assert_eq!(gateway.get("/v1/usage").bearer(&jwt).send().await.json()["cost_usd"], 0.075);
     let signature = jwt.rsplit('.').next().unwrap();
     assert!(mock.requests().iter().all(|sent| !format!("{:?}", sent.headers).contains(signature)));
 

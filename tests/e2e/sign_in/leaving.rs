@@ -154,6 +154,11 @@ async fn a_sign_in_or_an_admin_takes_things_away_with_no_wait_for_a_check() {
     assert_eq!([chat(gateway, &platform).await, chat(gateway, &jwt).await], [401, 401]);
     assert!(!ann.is_signed_in(gateway).await);
     assert_eq!(gateway.admin.get("/api/people").send().await.json()[0]["removed"], true);
+
+    // Coming back does not revive an earlier JWT, even on a gateway that starts afterwards.
+    assert!(Browser::signed_in(gateway, "ann").await.is_signed_in(gateway).await);
+    let [gateway] = gateways;
+    refused_by_all(&[gateway.stop().await.start().await], &jwt).await;
 }
 
 #[tokio::test]

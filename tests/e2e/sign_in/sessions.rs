@@ -112,3 +112,17 @@ async fn behind_a_tls_proxy_the_address_is_the_browsers_and_cookies_are_secure()
         }
     }
 }
+
+#[tokio::test]
+async fn while_the_database_is_away_keys_and_jwts_work_and_no_session_is_lost() {
+    let (issuer, mut server) = (OpenId::start().await, Postgres::start().await);
+    let gateway = Gateway::start(&(server.block() + &config(&issuer))).await;
+    let ann = Browser::signed_in(&gateway, "ann").await;
+    let key = ann.make_key(&gateway, "laptop", "platform").await;
+    server.stop().await;
+    assert_eq!([chat(&gateway, &key).await, chat(&gateway, &issuer.jwt("bob")).await], [200, 200]);
+    assert_eq!(ann.status(&gateway, "GET", "/api/me").await, 503);
+    assert_eq!(gateway.admin.get("/api/status").send().await.status, 200);
+    server.revive().await;
+    eventually("the session", async || ann.status(&gateway, "GET", "/api/me").await == 200).await;
+}
