@@ -9,7 +9,7 @@ use anyhow::Result;
 use crate::config::Config;
 use crate::store::{ClockMonitor, Cluster, Ledger, Limits, Redis, earliest_today};
 
-/// `kill -9` may lose at most a second of usage, and this leaves half of that for the write.
+/// Reports and other gateways see usage within a second, and this leaves half of that for the write.
 pub const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 /// After reading other gateways' spending, the next read waits this many times as long as that
 /// took.

@@ -81,6 +81,7 @@ impl Services {
     }
 
     pub(super) fn start_bookkeeping(&self) {
+        self.ledger.start_journal();
         tokio::spawn(self.request_log.clone().keep_writing());
         let (ledger, limits) = (self.ledger.clone(), self.limits.clone());
         std::thread::spawn(move || bookkeeping::keep_ledger(&ledger, &limits));

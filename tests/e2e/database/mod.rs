@@ -3,6 +3,7 @@
 mod budgets;
 mod connections;
 mod copying;
+mod kills;
 mod outages;
 mod relay;
 mod reports;

@@ -1,7 +1,6 @@
 //! Opening the ledger's file, and the statements that write it.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -59,18 +58,48 @@ pub fn check_writable(file: &mut Connection) -> Result<()> {
     Ok(transaction.commit()?)
 }
 
+/// A line of a JSON list: its day, key, model, whether it is an estimate, its counts, whether it is
+/// unpriced, the key's id, its team and its owner. Lists of version 3 lack the last two.
+#[derive(PartialEq, Eq, Hash, serde::Deserialize)]
+pub struct Listed(
+    pub String,
+    String,
+    String,
+    bool,
+    pub [i64; 10],
+    bool,
+    String,
+    #[serde(default)] String,
+    #[serde(default)] String,
+);
+
+/// Writes a list of [`Listed`] lines. This is on the path of each call, so it allocates nothing.
+pub fn write_list<'a>(
+    out: &mut Vec<u8>,
+    lines: impl Iterator<Item = (&'a Line, Tally)>,
+) -> Result<()> {
+    out.push(b'[');
+    for (position, (line, tally)) in lines.enumerate() {
+        out.extend((position > 0).then_some(b','));
+        let (key, id) = match &line.key {
+            Some((name, id)) => (*name, id as &dyn Display),
+            None => ("", &"" as &dyn Display),
+        };
+        let [key, team, owner, model] = [key, line.team, line.owner, line.model].map(without_nul);
+        let Line { day, is_estimate, is_unpriced, .. } = line;
+        let (day, id) = (format_args!("{day}"), format_args!("{id}"));
+        let values = (day, key, model, is_estimate, tally, is_unpriced, id, team, owner);
+        serde_json::to_writer(&mut *out, &values)?;
+    }
+    out.push(b']');
+    Ok(())
+}
+
 /// Stores a run's tallies in `table` as one JSON list, which replaces its previous one. With
 /// thousands of active keys that costs much less than a row for each.
 pub fn replace_list(file: &Transaction, table: &str, run: &str, tallies: &Tallies) -> Result<()> {
-    let (mut days, mut lines) = (BTreeMap::new(), Vec::with_capacity(tallies.len() * 100));
-    for (line, tally) in tallies {
-        let day = days.entry(line.day).or_insert_with(|| line.day.to_string());
-        let [key, id, team, owner, model] = names(line);
-        lines.push(if lines.is_empty() { b'[' } else { b',' });
-        let values = (day, key, model, line.is_estimate, tally, line.is_unpriced, id, team, owner);
-        serde_json::to_writer(&mut lines, &values)?;
-    }
-    lines.push(b']');
+    let mut lines = Vec::with_capacity(tallies.len() * 100);
+    write_list(&mut lines, tallies.iter().map(|(line, tally)| (line, *tally)))?;
     match tallies.is_empty() {
         true => file.execute(&format!("DELETE FROM {table} WHERE run = ?1"), [run])?,
         false => file.execute(
@@ -82,7 +111,18 @@ pub fn replace_list(file: &Transaction, table: &str, run: &str, tallies: &Tallie
 }
 
 pub fn add_rows(file: &Transaction, run: &str, tallies: &Tallies) -> Result<()> {
-    let mut upsert = file.prepare(
+    tallies.iter().try_for_each(|(line, Tally(sums))| {
+        let (key, id) = line.key.map(|(name, id)| (name, id.to_string())).unwrap_or_default();
+        let [key, team, owner, model] =
+            [key, line.team, line.owner, line.model].map(|name| without_nul(name).into_owned());
+        let (day, Line { is_estimate, is_unpriced, .. }) = (line.day.to_string(), *line);
+        let names = Listed(day, key, model, is_estimate, [0; 10], is_unpriced, id, team, owner);
+        add_row(file, run, &names, sums)
+    })
+}
+
+pub fn add_row(file: &Transaction, run: &str, names: &Listed, sums: &[i64; 10]) -> Result<()> {
+    let mut upsert = file.prepare_cached(
         "INSERT INTO usage
          VALUES (?11, ?12, ?13, ?14, ?15, ?1, ?2, ?3, ?4, ?5, ?16, ?17, ?6, ?7, ?8, ?9, ?10,
              ?18, ?19)
@@ -98,20 +138,10 @@ pub fn add_rows(file: &Transaction, run: &str, tallies: &Tallies) -> Result<()> 
              renewals = renewals + ?9,
              renewal_nanodollars = renewal_nanodollars + ?10",
     )?;
-    for (line, Tally(sums)) in tallies {
-        let (Line { is_estimate, is_unpriced, .. }, day) = (line, line.day.to_string());
-        let [key, id, team, owner, model] = names(line);
-        let names: [&dyn ToSql; 9] =
-            [&day, &key, &model, is_estimate, &run, is_unpriced, &id, &team, &owner];
-        upsert.execute(params_from_iter(sums.iter().map(|sum| sum as &dyn ToSql).chain(names)))?;
-    }
+    let Listed(day, key, model, is_estimate, _, is_unpriced, id, team, owner) = names;
+    let names: [&dyn ToSql; 9] = [day, key, model, is_estimate, &run, is_unpriced, id, team, owner];
+    upsert.execute(params_from_iter(sums.iter().map(|sum| sum as &dyn ToSql).chain(names)))?;
     Ok(())
-}
-
-fn names(line: &Line) -> [Cow<'static, str>; 5] {
-    let (key, id) = line.key.map(|(name, id)| (name, id.to_string())).unwrap_or_default();
-    let [key, team, owner, model] = [key, line.team, line.owner, line.model].map(without_nul);
-    [key, id.into(), team, owner, model]
 }
 
 /// How many requests of the run the file has.

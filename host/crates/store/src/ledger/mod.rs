@@ -1,12 +1,14 @@
 //! The record of what was used, by day, key, team and model. Calls add to tallies in memory, which
-//! [`Ledger::flush`] writes out, so no request waits for the disk. With `[database]`, what is
-//! on disk is then sent to PostgreSQL.
+//! [`Ledger::flush`] writes out, so no request waits for the disk. A journal covers the time between
+//! two flushes. With `[database]`, what is on disk is then sent to PostgreSQL.
 
 mod csv;
 mod file;
-mod open_calls;
+mod journal;
 mod query;
+mod recovery;
 mod report;
+mod run_lock;
 mod schema;
 mod sender;
 mod shared;
@@ -27,7 +29,8 @@ pub use query::{UsageBy, UsageQuery};
 pub use report::UsageRow;
 pub use tally::{Entry, Line};
 
-use self::open_calls::RunLock;
+use self::journal::{Appender, Journal};
+use self::run_lock::RunLock;
 use self::schema::SCHEMA;
 use self::shared::Shared;
 use self::tally::Tallies;
@@ -46,6 +49,7 @@ pub struct Ledger {
     /// Each thread keeps to one shard, so recording seldom waits for another thread.
     shards: Box<[Mutex<Shard>]>,
     writer: Mutex<Writer>,
+    journal: Journal,
     read_fault: Mutex<Option<String>>,
     write_fault: Mutex<Option<String>>,
     shared: Option<Shared>,
@@ -56,8 +60,11 @@ pub struct Ledger {
 #[repr(align(128))]
 struct Shard {
     recent: Tallies,
-    /// Calls under way, each with whether a flush has seen it.
-    open: HashMap<u64, (Entry, bool)>,
+    /// The estimates of the calls under way.
+    open: HashMap<u64, Entry>,
+    appender: Appender,
+    /// Room for the entries of the call that is being recorded.
+    entries: Vec<Entry>,
     next_id: u64,
 }
 
@@ -70,9 +77,14 @@ pub struct OpenCall {
 impl Ledger {
     /// Makes a ledger in `data_dir`, without opening or creating its file yet.
     pub fn new(data_dir: &Path) -> Result<Self> {
+        let (path, run) = (
+            SCHEMA.file(data_dir),
+            format!("{:016x}", getrandom::u64().map_err(anyhow::Error::msg)?),
+        );
         Ok(Self {
-            path: SCHEMA.file(data_dir),
-            run: format!("{:016x}", getrandom::u64().map_err(anyhow::Error::msg)?),
+            journal: Journal::new(&path, &run),
+            path,
+            run,
             shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
             writer: Mutex::default(),
             read_fault: Mutex::default(),
@@ -92,6 +104,11 @@ impl Ledger {
         Ok(Self { shared, ..Self::new(&config.server.data_dir)? })
     }
 
+    /// Has each call from now on survive a kill. If that fails, a later flush tries again.
+    pub fn start_journal(&self) {
+        _ = self.journal.start(&self.path, &self.run);
+    }
+
     /// Notes a call that is going out. If the process dies before the call is recorded, `estimate`
     /// becomes its entry.
     pub fn open_call(&self, estimate: Entry) -> OpenCall {
@@ -99,17 +116,22 @@ impl Ledger {
         let mut shard = self.shards[index].lock();
         shard.next_id += 1;
         let id = shard.next_id;
-        shard.open.insert(id, (estimate, false));
+        shard.open.insert(id, estimate);
+        shard.appender.append(&self.journal, index, [&[estimate], &[], &[]]);
         OpenCall { shard: index, id }
     }
 
     /// Records what a call is charged, in place of its estimate.
     pub fn record(&self, call: Option<OpenCall>, entries: impl IntoIterator<Item = Entry>) {
-        let mut shard = self.shards[call.as_ref().map_or_else(own_shard, |it| it.shard)].lock();
-        if let Some(call) = call {
-            shard.open.remove(&call.id);
+        let index = call.as_ref().map_or_else(own_shard, |it| it.shard);
+        let shard = &mut *self.shards[index].lock();
+        let estimate = call.and_then(|call| shard.open.remove(&call.id));
+        shard.entries.clear();
+        shard.entries.extend(entries);
+        shard.entries.iter().for_each(|entry| entry.add_to(&mut shard.recent));
+        if estimate.is_some() || !shard.entries.is_empty() {
+            shard.appender.append(&self.journal, index, [&[], estimate.as_slice(), &shard.entries]);
         }
-        entries.into_iter().for_each(|entry| entry.add_to(&mut shard.recent));
     }
 
     /// Keeps spending that is in none of this ledger's rows, to be saved by the next flush.
@@ -143,26 +165,26 @@ impl Ledger {
     /// flush, and returns false.
     pub fn flush(&self) -> bool {
         let (writer, mut open) = (&mut *self.writer.lock(), Tallies::default());
+        let mut covered = Vec::with_capacity(SHARDS);
         for shard in &self.shards {
             let mut shard = shard.lock();
             let fresh = Tallies::with_capacity_and_hasher(shard.recent.len(), Default::default());
             let taken = std::mem::replace(&mut shard.recent, fresh);
-            // Most calls end before a second flush sees them, and so are written only once.
-            for (estimate, was_seen) in shard.open.values_mut() {
-                if std::mem::replace(was_seen, true) {
-                    estimate.add_to(&mut open);
-                }
-            }
+            shard.open.values().for_each(|estimate| estimate.add_to(&mut open));
+            covered.push(shard.appender.mark());
             drop(shard);
             writer.add(taken);
         }
-        writer.changed += usize::from(open != writer.open);
-        writer.open = open;
+        let has_moved = !writer.covered.is_empty() && covered != writer.covered;
+        writer.changed += usize::from(has_moved || open != writer.open);
+        (writer.open, writer.covered) = (open, covered);
         if writer.changed == 0 {
             return true;
         }
-        let fault =
-            writer.write(&self.path, &self.run, false).err().map(|error| format!("{error:#}"));
+        let fault = writer
+            .write(&self.path, &self.run, &self.journal, false)
+            .err()
+            .map(|error| format!("{error:#}"));
         match (&fault, std::mem::replace(&mut *self.write_fault.lock(), fault.clone())) {
             (Some(cause), None) => tracing::error!(
                 cause,
@@ -176,10 +198,18 @@ impl Ledger {
 
     /// Folds SQLite's write-ahead log into the file, so that a copy of the file alone is whole.
     pub fn close(&self) {
+        let is_written = self.flush();
         let writer = &mut *self.writer.lock();
         if writer.connection.is_some() && !writer.pending.is_empty() {
             // If this fails, the lines stay in the run's list, where they count as well.
-            _ = writer.write(&self.path, &self.run, true);
+            _ = writer.write(&self.path, &self.run, &self.journal, true);
+        }
+        if is_written
+            && writer.open.is_empty()
+            && self.journal.stop().is_ok()
+            && let Some(file) = &writer.connection
+        {
+            _ = file.execute("DELETE FROM journals WHERE run = ?1", [&self.run]);
         }
         writer.connection = None;
     }
@@ -205,11 +235,13 @@ impl Ledger {
             if must_be_writable {
                 RunLock::take(&self.path, &format!("{}-probe", self.run))?;
             }
-            let Some(mut file) = file::open_existing(&self.path)? else { return Ok(Vec::new()) };
+            let Some(mut file) = recovery::open_if_needed(&self.path)? else {
+                return Ok(Vec::new());
+            };
             if must_be_writable {
                 file::check_writable(&mut file)?;
             }
-            open_calls::recover(&mut file, &self.path)?;
+            recovery::recover(&mut file, &self.path)?;
             let tables = file.transaction()?;
             spending::read(&Transaction::on_file(&tables), &self.run, earliest_today())
         };
@@ -235,17 +267,17 @@ impl Ledger {
         let kept = writer
             .connection
             .take()
-            .map_or_else(|| file::open_existing(&self.path), |it| Ok(Some(it)));
+            .map_or_else(|| recovery::open_if_needed(&self.path), |it| Ok(Some(it)));
         let Some(mut file) = kept? else { return Ok(None) };
-        writer.recoveries += i64::from(open_calls::recover(&mut file, &self.path)?);
+        writer.recoveries += i64::from(recovery::recover(&mut file, &self.path)?);
         let version: i64 = file.pragma_query_value(None, "data_version", |row| row.get(0))?;
         writer.connection = Some(file);
         Ok(Some(version + writer.recoveries))
     }
 
     fn recover(&self) -> Result<()> {
-        let Some(mut file) = file::open_existing(&self.path)? else { return Ok(()) };
-        open_calls::recover(&mut file, &self.path).map(drop)
+        let Some(mut file) = recovery::open_if_needed(&self.path)? else { return Ok(()) };
+        recovery::recover(&mut file, &self.path).map(drop)
     }
 }
 

@@ -126,6 +126,7 @@ const VERSION_4: &str = "
         PRIMARY KEY (run, day)
     ) WITHOUT ROWID;
     INSERT INTO usage_parts SELECT run, day, sum(requests) FROM all_usage GROUP BY day, run;
+    CREATE TABLE journals (run TEXT PRIMARY KEY, covered TEXT);
     CREATE TABLE flags (name TEXT PRIMARY KEY)";
 
 /// `line` is a digest of a row's names, which may be longer than an index allows. The free space on

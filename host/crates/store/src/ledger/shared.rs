@@ -1,4 +1,4 @@
-//! The ledger that gateways share in PostgreSQL. Each one's own file is its journal: charges go there
+//! The ledger that gateways share in PostgreSQL. Charges go to each one's own file
 //! first, and wait there for as long as PostgreSQL is away.
 
 use std::time::{Duration, Instant};
@@ -27,7 +27,7 @@ impl Ledger {
     }
 
     pub fn has_file(&self) -> bool {
-        self.path.exists()
+        self.path.exists() || super::journal::root(&self.path).exists()
     }
 
     /// Connects to PostgreSQL and brings its tables up to date, blocking the thread.

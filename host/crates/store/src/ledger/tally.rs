@@ -33,7 +33,7 @@ pub struct Entry {
 
 /// Requests, input tokens, the cached ones among those, output tokens and cost; then cache writes,
 /// what the cache saved and missed, and the renewals among the requests with their cost.
-#[derive(Default, PartialEq, serde::Serialize)]
+#[derive(Clone, Copy, Default, PartialEq, serde::Serialize)]
 pub struct Tally(pub [i64; 10]);
 
 /// The columns that hold a tally.
@@ -52,9 +52,13 @@ pub const COUNTS: [&str; 10] = [
 
 impl Entry {
     pub(super) fn add_to(&self, tallies: &mut Tallies) {
-        let Self { line, usage, cost, savings } = *self;
+        tallies.entry(self.line).or_default().add(&self.tally());
+    }
+
+    pub(super) fn tally(&self) -> Tally {
+        let Self { usage, cost, savings, .. } = *self;
         let renewals = i64::from(savings.is_renewal);
-        tallies.entry(line).or_default().add(&Tally([
+        Tally([
             1,
             usage.input_tokens.into(),
             usage.cache_read_tokens.into(),
@@ -65,7 +69,7 @@ impl Entry {
             savings.missed,
             renewals,
             renewals * cost,
-        ]));
+        ])
     }
 }
 

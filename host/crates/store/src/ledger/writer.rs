@@ -11,7 +11,7 @@ use jiff::civil::Date;
 use rusqlite::{Connection, Transaction};
 
 use super::file;
-use super::open_calls::RunLock;
+use super::journal::{Journal, Position};
 use super::tally::Tallies;
 use crate::limits::Payer;
 use crate::money::Nanodollars;
@@ -33,13 +33,14 @@ pub struct Writer {
     written: BTreeMap<Date, i64>,
     /// The spending that PostgreSQL has told of is in `carried`, or in the file already.
     pub has_shared_spending: bool,
-    /// The estimates of the calls that were under way at the last two flushes.
+    /// The estimates of the calls that were under way at the last flush.
     pub open: Tallies,
     pub carried: HashMap<(Payer, Period, Date, Arc<str>), Nanodollars>,
     /// How many lines of `pending`, `open` and `carried` have changed since the last write.
     pub changed: usize,
-    /// This lock shows that the run is alive, for as long as the file lists open calls of it.
-    lock: Option<RunLock>,
+    /// How far `pending` and `open` cover each shard's journal, and how far the file does.
+    pub covered: Vec<Position>,
+    covered_in_file: Vec<Position>,
     /// How often this run has taken over the open calls of a dead one.
     pub recoveries: i64,
 }
@@ -54,13 +55,20 @@ impl Writer {
     }
 
     /// Writes everything in one transaction, so that a crash leaves each call either open or charged.
-    pub fn write(&mut self, path: &Path, run: &str, is_closing: bool) -> Result<()> {
+    pub fn write(
+        &mut self,
+        path: &Path,
+        run: &str,
+        journal: &Journal,
+        is_closing: bool,
+    ) -> Result<()> {
         // A failure drops the connection, as does a file that was removed, so that a repaired or
         // new file is found.
         let kept = self.connection.take().filter(|_| path.exists());
         let mut connection = kept.map_or_else(|| file::open(path), Ok)?;
-        if self.lock.is_none() && !self.open.is_empty() {
-            self.lock = Some(RunLock::take(path, run)?);
+        if !self.open.is_empty() {
+            // Calls that are listed without the run's lock would be taken for a dead run's.
+            journal.start(path, run)?;
         }
         let is_busy =
             !is_closing && self.changed > FEW_LINES.max(self.pending.len() / LINES_PER_ROW);
@@ -84,7 +92,13 @@ impl Writer {
         if self.has_shared_spending && !is_lost {
             file::note_shared_spending(&transaction)?;
         }
+        if self.covered.iter().any(|position| *position != Position::default()) {
+            let covered = serde_json::to_string(&self.covered)?;
+            transaction.execute("REPLACE INTO journals VALUES (?1, ?2)", [run, &covered])?;
+        }
         transaction.commit()?;
+        journal.remove_covered(&self.covered_in_file, &self.covered);
+        self.covered_in_file.clone_from(&self.covered);
         if !is_busy {
             for (line, tally) in self.pending.drain() {
                 self.added.entry(line).or_default().add(&tally);
@@ -97,7 +111,6 @@ impl Writer {
         self.has_shared_spending &= !is_lost;
         self.written.clone_from(&self.requests);
         self.carried.clear();
-        self.lock.take_if(|_| self.open.is_empty());
         (self.connection, self.changed) = (Some(connection), 0);
         Ok(())
     }
