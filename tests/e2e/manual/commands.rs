@@ -67,6 +67,9 @@ async fn the_readme(reader: &mut Reader) {
     assert_mentions(&reader.run("curl").await, &[r#""content":"Hello""#]);
     let listed = async || reader.shell("curl 127.0.0.1:9700/api/requests").await.contains("/chat");
     eventually("the request in the console", listed).await;
+    reader.run("agentrouter team add").await;
+    reader.run("agentrouter key add").await;
+    assert_mentions(&reader.run("agentrouter usage").await, &["team,model,requests"]);
 }
 
 fn coder() -> String {
