@@ -9,6 +9,7 @@ pub mod conditions;
 pub mod dialect;
 pub mod framing;
 pub mod json;
+pub mod model_json;
 pub mod mutate;
 pub mod redact;
 pub mod reply_text;
