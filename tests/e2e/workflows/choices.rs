@@ -179,3 +179,20 @@ async fn a_key_needs_the_model_of_a_step_that_only_might_run() {
     assert_mentions(&refusal.message, &["`strong`"]);
     assert_eq!(rig.counts(), [0; 3]);
 }
+
+#[tokio::test]
+async fn a_loop_that_goes_on_by_response_ids_keeps_its_choice() {
+    let rig = with_tools(&(rated("true") + "[sessions]\nhistory = true")).await;
+    rig.a.once(Turn::text(HARD));
+    let tools =
+        json!([{ "type": "function", "name": "weather", "parameters": { "type": "object" } }]);
+    let mut body = json!({ "model": "flow", "input": "Prove it", "tools": tools });
+    for _ in 0..3 {
+        let reply = rig.gateway.post("/v1/responses", &body).send().await;
+        let call = reply.answer().calls.remove(0).id;
+        body["previous_response_id"] = reply.json()["id"].clone();
+        body["input"] =
+            json!([{ "type": "function_call_output", "call_id": call, "output": "sunny" }]);
+    }
+    assert_eq!(rig.counts(), [1, 3, 0]);
+}

@@ -129,3 +129,13 @@ async fn a_service_keeps_its_capacity_its_filters_and_its_health_checks() {
     assert_mentions(&gateway.chat("flow", "a").send().await.error(503).message, &["`run`"]);
     assert_eq!(runner.count(), 5);
 }
+
+#[tokio::test]
+async fn a_reply_whose_json_would_not_fit_in_memory_fails_its_step() {
+    let limits = "[server]\nmax_total_body_bytes = 100_000_000\n";
+    let (gateway, runner, model) = start(limits, &run_and_report("")).await;
+    runner.once(json_reply(&format!("[{}0]", "0,".repeat(1_100_000))));
+    assert_eq!(gateway.chat("flow", "Hi").send().await.error(502).code, "workflow_too_large");
+    assert_eq!(model.count(), 0);
+    gateway.chat("flow", "Hi").send().await.answer();
+}
