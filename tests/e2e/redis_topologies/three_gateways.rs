@@ -14,8 +14,10 @@ const CLIENTS_EACH: usize = 4;
 /// The faults come between this many bursts of requests.
 const BURSTS: u64 = 6;
 const REVOCATION: Duration = Duration::from_secs(2);
-/// A gateway that is killed may lose its last second of usage. This allows for a busy machine.
-const UNSAVED_MS: u64 = 2000;
+/// A gateway is killed once all have been sent this many more requests.
+const LAST_REQUESTS: u64 = 120;
+/// At each of the two kills, a client may have one call in flight and one being settled.
+const MOST_UNSETTLED: u64 = 2 * 2 * CLIENTS_EACH as u64;
 
 /// The key of nearly all requests.
 const STEADY: &str = "steady";
@@ -125,7 +127,8 @@ async fn kill(mut gateway: Gateway, lane: usize, load: &Load, meanwhile: impl Fu
     load.lanes[lane].write().await.1 = LAST_MOMENTS;
     let mut stream = by(CUT_OFF, gateway.chat_stream("m", CUT_OFF)).open().await;
     stream.until("Begun").await;
-    pause(UNSAVED_MS).await;
+    let end = load.sent.load(Relaxed) + LAST_REQUESTS;
+    eventually("the last requests", async || load.sent.load(Relaxed) >= end).await;
     gateway.signal(Signal::KILL);
     gateway.exited().await;
     let mut lane = load.lanes[lane].write().await;
@@ -193,7 +196,10 @@ fn assert_ledger(by_key: &[Value], by_team: &[Value], billed: &Counts) {
         assert_eq!((all(key), estimated(key)), (billed[key], [0; 3]), "{key}");
     }
     assert_eq!([all(CUT_OFF)[0], estimated(CUT_OFF)[0]], [billed[CUT_OFF][0]; 2]);
-    assert!(all(LAST_MOMENTS)[0] - estimated(LAST_MOMENTS)[0] <= billed[LAST_MOMENTS][0]);
+    // A call is noted just before it goes out, so an estimate may be of one that never arrived.
+    let (calls, unsettled) = (all(LAST_MOMENTS)[0], estimated(LAST_MOMENTS)[0]);
+    assert!((calls - unsettled..=calls).contains(&billed[LAST_MOMENTS][0]), "a call was lost");
+    assert!(unsettled <= MOST_UNSETTLED, "calls that had ended are only estimates");
     let [crew] = by_team else { panic!("{by_team:?}") };
     for column in columns {
         assert_eq!(number(crew, column), by_key.iter().map(|row| number(row, column)).sum::<u64>());
