@@ -26,6 +26,11 @@ fn summary(rows: &Value) -> String {
     Vec::from_iter(rows.as_array().unwrap().iter().map(row)).join(" ")
 }
 
+fn complaint(reply: &Reply, status: u16) -> String {
+    assert_eq!(reply.status, status, "{}", reply.text());
+    reply.json()["error"]["message"].as_str().unwrap().to_owned()
+}
+
 async fn a_report_is_narrowed_and_grouped_as_asked(engine: Engine) {
     let setup = with_empty_ledger(&(echo_block("m") + &key_block("ann") + &engine.block())).await;
     seed(&setup, HISTORY);
@@ -72,7 +77,7 @@ async fn a_report_is_narrowed_and_grouped_as_asked(engine: Engine) {
         ("by=key,week", "month"),
         ("by=key,key", "twice"),
     ] {
-        assert_mentions(&api(query).await.error(400).message, &[why]);
+        assert_mentions(&complaint(&api(query).await, 400), &[why]);
         let command = format!("usage --{}", query.replace('&', " --"));
         let output = gateway.setup.run(&Vec::from_iter(command.split(' '))).await;
         assert!(output.code != Some(0) && output.stderr.contains(why), "{output:?}");
@@ -139,8 +144,5 @@ async fn a_report_covers_every_gateway_of_a_cluster_or_says_that_it_cannot() {
 
     postgres.stop().await;
     assert_mentions(&refused(&elsewhere, "usage").await, &["every gateway", "PostgreSQL"]);
-    assert_mentions(
-        &first.admin.get("/api/usage").send().await.error(503).message,
-        &["PostgreSQL"],
-    );
+    assert_mentions(&complaint(&first.admin.get("/api/usage").send().await, 503), &["PostgreSQL"]);
 }
