@@ -12,8 +12,9 @@
 
 use crate::sql::{Migration, Schema};
 
+/// `by_bucket` keeps the rows of one bucket together, since a search reads that bucket of every batch.
 macro_rules! tables {
-    (id: $id:literal, bytes: $bytes:literal, clustered: $clustered:literal) => {
+    (id: $id:literal, bytes: $bytes:literal, by_bucket: $by_bucket:literal) => {
         concat!(
             "CREATE TABLE request_tail (id ",
             $id,
@@ -34,7 +35,7 @@ macro_rules! tables {
             " NOT NULL,
                 PRIMARY KEY (bucket, batch)
             ) ",
-            $clustered,
+            $by_bucket,
             ";
             CREATE TABLE request_captures (
                 id TEXT PRIMARY KEY, stored BIGINT NOT NULL, content ",
@@ -59,7 +60,10 @@ macro_rules! tables {
 pub static SCHEMA: Schema = Schema {
     name: "requests",
     migrations: &[Migration {
-        sqlite: tables!(id: "INTEGER", bytes: "BLOB", clustered: "WITHOUT ROWID"),
-        postgres: tables!(id: "BIGINT", bytes: "BYTEA", clustered: ""),
+        sqlite: tables!(id: "INTEGER", bytes: "BLOB", by_bucket: "WITHOUT ROWID"),
+        postgres: tables!(id: "BIGINT", bytes: "BYTEA", by_bucket: "PARTITION BY LIST (bucket);
+            DO $$ BEGIN FOR n IN 0..31 LOOP
+                EXECUTE format('CREATE TABLE request_terms_%s PARTITION OF request_terms FOR VALUES IN (%s)', n, n);
+            END LOOP; END $$"),
     }],
 };

@@ -9,6 +9,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::record::Head;
 
+/// PostgreSQL's table has a partition for each.
 pub const BUCKETS: usize = 32;
 /// A request's id is indexed by this many digits, so that its start finds it.
 const ID_DIGITS: usize = 6;
