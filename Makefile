@@ -149,6 +149,7 @@ bench-reports: $(BUILD)
 bench-tools: $(BUILD) bench-program
 	scripts/require nginx
 	scripts/require redis-server
+	scripts/require postgres
 
 bench-program:
 	cargo build --release --locked -p agentrouter-bench

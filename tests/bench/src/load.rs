@@ -35,6 +35,7 @@ pub struct Load {
     keys: Vec<HeaderValue>,
     sent: AtomicUsize,
     expected: Expected,
+    signature: Option<(&'static str, &'static str)>,
     /// A reply that has passed the check, as any with the same bytes then does.
     passed: OnceLock<Bytes>,
 }
@@ -80,6 +81,7 @@ impl Load {
             keys: keys.collect::<Result<_, _>>()?,
             sent: AtomicUsize::new(0),
             expected: gateway.expected(row),
+            signature: gateway.signature,
             passed: OnceLock::new(),
         }))
     }
@@ -92,7 +94,11 @@ impl Load {
         let mut request = self.request.clone();
         let key = &self.keys[self.sent.fetch_add(1, Ordering::Relaxed) % self.keys.len()];
         request.headers_mut().insert(header::AUTHORIZATION, key.clone());
-        self.dialer.send(connection, request).await
+        let reply = self.dialer.send(connection, request).await?;
+        if let Some((name, value)) = self.signature {
+            ensure!(reply.headers().get(name).is_some_and(|it| it == value), "no {name}: {value}");
+        }
+        Ok(reply)
     }
 
     /// Makes one request on a connection of its own, and checks its reply.
@@ -170,6 +176,17 @@ impl Load {
             latencies.push(finished?.1);
         }
         Ok(latencies)
+    }
+
+    /// Reads one stream, checks it, and returns the time between each two of its reads.
+    pub async fn gaps(&self) -> Result<Vec<Duration>> {
+        let OpenStream { first, mut rest } = self.open_streams(1).await?.remove(0);
+        let (mut body, mut gaps, mut last) = (first.to_vec(), Vec::new(), Instant::now());
+        while let Some(frame) = timeout(REPLY_TIMEOUT, rest.frame()).await? {
+            gaps.push(std::mem::replace(&mut last, Instant::now()).elapsed());
+            body.extend(frame?.into_data().unwrap_or_default());
+        }
+        self.expected.check(&body).map(|()| gaps)
     }
 
     /// Opens `count` streams and returns once each has had its first chunk.

@@ -98,6 +98,7 @@ async fn measure(rig: &Rig, options: &Options) -> Result<Vec<&'static str>> {
             Check::Footprint => footprint::report(rig, effort).await,
             Check::Tenfold => growth::tenfold::report(rig, brief).await,
             Check::Stalls => growth::stalls::report(rig, brief).await,
+            Check::Crowds => growth::crowds::report(rig).await,
             Check::OpenStreams => growth::open_streams::report(rig).await,
             Check::Workers => growth::workers::report(rig, brief).await,
         };

@@ -30,7 +30,7 @@ use tokio_rustls::TlsAcceptor;
 use crate::replies::{self, UPSTREAM_MODEL};
 use crate::requests::CLOSING_WORDS;
 use crate::rig::{CERTIFICATE_FILE, KEY_FILE};
-use crate::rows::{Link, Pace, Reply, Row};
+use crate::rows::{Link, ORDINARY_STREAM, Pace, Reply, Row, SMALL};
 
 /// Lets held streams go on.
 pub const RELEASE: Signal = Signal::USR1;
@@ -40,6 +40,8 @@ type Body = UnsyncBoxBody<Bytes, Infallible>;
 struct Mock {
     row: &'static Row,
     pieces: Vec<Bytes>,
+    /// For the small requests that are sent beside a row's streams.
+    small_reply: Bytes,
     closing_words: Regex,
     released: SetOnce<()>,
 }
@@ -48,6 +50,7 @@ pub async fn serve(row: &'static Row, port: u16) -> Result<()> {
     let mock = Arc::new(Mock {
         row,
         pieces: replies::pieces(row),
+        small_reply: replies::pieces(&SMALL).remove(0),
         closing_words: Regex::new(CLOSING_WORDS)?,
         released: SetOnce::new(),
     });
@@ -95,7 +98,13 @@ impl Mock {
         if request.method() != Method::POST {
             return describe_self(request.uri().path());
         }
-        if !self.has_closing_words(request.into_body()).await? {
+        if self.row.name == ORDINARY_STREAM.name {
+            let body = request.into_body().collect().await?.to_bytes();
+            if memchr::memmem::rfind(&body, br#""stream":true"#).is_none() {
+                let response = Response::builder().header(CONTENT_TYPE, "application/json");
+                return Ok(response.body(Full::new(self.small_reply.clone()).boxed_unsync())?);
+            }
+        } else if !self.has_closing_words(request.into_body()).await? {
             let refusal = Full::from("the prompt did not reach the upstream").boxed_unsync();
             return Ok(Response::builder().status(StatusCode::BAD_REQUEST).body(refusal)?);
         }

@@ -71,16 +71,18 @@ pub enum Check {
     Footprint,
     Tenfold,
     Stalls,
+    Crowds,
     OpenStreams,
     Workers,
 }
 
 /// With its name and its group.
-const CHECKS: [(Check, &str, &str); 6] = [
+const CHECKS: [(Check, &str, &str); 7] = [
     (Check::Workflows, "workflows", "usual"),
     (Check::Footprint, "footprint", "usual"),
     (Check::Tenfold, "tenfold", "growth"),
     (Check::Stalls, "stalls", "growth"),
+    (Check::Crowds, "crowds", "growth"),
     (Check::OpenStreams, "open-streams", "growth"),
     (Check::Workers, "workers", "growth"),
 ];

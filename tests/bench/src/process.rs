@@ -128,12 +128,18 @@ fn first_number(text: &str) -> Option<u64> {
 impl Drop for Process {
     /// SIGTERM comes first, because a killed nginx leaves its workers running.
     fn drop(&mut self) {
+        let family = self.family().unwrap_or_default();
         if self.is_running() {
             let _ = self.signal(Signal::TERM);
         }
         let deadline = Instant::now() + Duration::from_secs(1);
         while self.is_running() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(5));
+        }
+        // A program that is slow to stop is killed together with its children.
+        if self.is_running() {
+            let id = |folder: &PathBuf| Pid::from_raw(folder.file_name()?.to_str()?.parse().ok()?);
+            family.iter().filter_map(id).for_each(|id| _ = kill_process(id, Signal::KILL));
         }
         let _ = self.0.kill();
         let _ = self.0.wait();

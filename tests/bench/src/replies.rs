@@ -18,32 +18,39 @@ pub fn content_type(row: &Row) -> &'static str {
     match (row.reply, row.provider) {
         (Reply::Whole, _) => "application/json",
         (Reply::Stream(_), Provider::Ollama) => "application/x-ndjson",
+        (Reply::Stream(_), Provider::Bedrock | Provider::Converse) => {
+            "application/vnd.amazon.eventstream"
+        }
         (Reply::Stream(_), _) => "text/event-stream",
     }
 }
 
 /// The reply's body. A stream comes in a piece for each token.
 pub fn pieces(row: &Row) -> Vec<Bytes> {
-    let pieces = match row.client {
-        Api::Embeddings { .. } => vec![embeddings(row.provider)],
-        Api::CountTokens => vec![json!({ "input_tokens": INPUT_TOKENS }).to_string()],
-        _ => answer(row),
+    let pieces = match (row.client, row.provider.conversation_path()) {
+        (Api::Embeddings { .. }, _) => vec![embeddings(row.provider)],
+        (Api::CountTokens, _) => vec![json!({ "input_tokens": INPUT_TOKENS }).to_string()],
+        (_, Some(path)) => return recited(row, path),
+        (_, None) => answer(row),
     };
     pieces.into_iter().map(|piece| content::spelled(row.script, piece).into()).collect()
+}
+
+/// The answer as the tests' mock gives it at `path`.
+fn recited(row: &Row, path: &str) -> Vec<Bytes> {
+    let tokens = content::tokens(row);
+    let turn = Turn::text(&tokens.concat()).usage(Usage::new(INPUT_TOKENS, tokens.len() as u64));
+    let inputs = Vec::from_iter((row.provider == Provider::Codex).then(String::new));
+    let asked = Conversation::new(UPSTREAM_MODEL).streamed(row.reply != Reply::Whole);
+    recite(path, Conversation { inputs, ..asked }, &turn).into_iter().map(Bytes::from).collect()
 }
 
 fn answer(row: &Row) -> Vec<String> {
     let tokens = content::tokens(row);
     let (text, streamed) = (tokens.concat(), row.reply != Reply::Whole);
-    if let Some(path) = row.provider.conversation_path() {
-        let turn = Turn::text(&text).usage(Usage::new(INPUT_TOKENS, tokens.len() as u64));
-        let inputs = Vec::from_iter((row.provider == Provider::Codex).then(String::new));
-        let asked = Conversation { inputs, ..Conversation::new(UPSTREAM_MODEL).streamed(streamed) };
-        return recite(path, asked, &turn);
-    }
     match (row.provider, streamed) {
-        (Provider::Anthropic, true) => message_stream(row.answer, &tokens),
-        (Provider::Anthropic, false) => {
+        (Provider::Anthropic | Provider::Vertex, true) => message_stream(row.answer, &tokens),
+        (Provider::Anthropic | Provider::Vertex, false) => {
             let content = json!([{ "type": "text", "text": text }]);
             vec![message(content, Some("end_turn"), tokens.len()).to_string()]
         }
@@ -57,7 +64,8 @@ fn embeddings(provider: Provider) -> String {
     let inputs = vec![String::new(); EMBEDDED_TEXTS];
     let asked = Conversation { inputs, ..Conversation::new(UPSTREAM_MODEL) };
     let reply = recite(provider.embeddings_path(), asked, &Turn::default()).concat();
-    reply.replace("[0.0,0.5,-0.25]", &format!("{:?}", content::vector()).replace(' ', ""))
+    String::from_utf8_lossy(&reply)
+        .replace("[0.0,0.5,-0.25]", &format!("{:?}", content::vector()).replace(' ', ""))
 }
 
 /// The events that open a stream go with its first token, and those that close it with the last.

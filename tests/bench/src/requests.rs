@@ -50,15 +50,15 @@ pub fn body(row: &Row, model: &str) -> Value {
             let turns = history(row.script, rounds, 5).chain([Turn::User(question.clone())]);
             (turns.collect(), TOOLS.len())
         }
-        Prompt::RealTurn => {
-            let turns = history(row.script, 70, 8).chain([Turn::User(question.clone())]);
+        Prompt::RealTurn(rounds) => {
+            let turns = history(row.script, rounds, 8).chain([Turn::User(question.clone())]);
             (turns.collect(), 25)
         }
         Prompt::Image(bytes) => {
             (vec![Turn::Image { text: question.clone(), data: noise(bytes) }], 0)
         }
     };
-    let copies = if let Prompt::RealTurn = row.prompt { 16_000 / SYSTEM.len() } else { 1 };
+    let copies = if let Prompt::RealTurn(_) = row.prompt { 16_000 / SYSTEM.len() } else { 1 };
     let system = vec![SYSTEM; copies].join("\n\n");
     let mut body = match row.client {
         Api::Chat => chat(&system, &turns),

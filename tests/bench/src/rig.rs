@@ -9,7 +9,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use agentrouter_harness::{CERTIFICATE, Redis};
+use agentrouter_harness::{CERTIFICATE, Postgres, Redis};
 use anyhow::{Context, Result, anyhow, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tempfile::TempDir;
@@ -55,7 +55,7 @@ pub struct Server {
     pub launched: Instant,
     pub address: SocketAddr,
     admin: SocketAddr,
-    _redis: Option<Redis>,
+    _stores: (Option<Redis>, Option<Postgres>),
 }
 
 impl Rig {
@@ -134,14 +134,24 @@ impl Rig {
             Access::Clustered => Some(Redis::start().await),
             _ => None,
         };
+        let postgres = match (row.setting, gateway.role) {
+            (Setting::Postgres, Role::Subject) => Some(Postgres::start().await),
+            _ => None,
+        };
         let [listen, admin] = free_addresses()?;
-        let redis_address = redis.as_ref().map(Redis::addr);
-        let route = Route { row, listen, admin, upstream: mock.address, redis: redis_address };
+        let route = Route {
+            row,
+            listen,
+            admin,
+            upstream: mock.address,
+            redis: redis.as_ref().map(Redis::addr),
+            database: &postgres.as_ref().map(Postgres::block).unwrap_or_default(),
+        };
         // Made first, so that writing a large body does not count as start-up.
         let load = Load::new(listen, row, gateway)?;
         let command = (gateway.command)(self, &route)?;
         let server = self.start(command, listen, load, gateway.address_file).await?;
-        let mut server = Server { admin, _redis: redis, ..server };
+        let mut server = Server { admin, _stores: (redis, postgres), ..server };
         if server.address != listen || row.client.is_admin() {
             server.load = server.load_of(row, gateway)?;
         }
@@ -224,7 +234,7 @@ impl Rig {
                     launched,
                     address,
                     admin: address,
-                    _redis: None,
+                    _stores: (None, None),
                 });
             }
             let starting = process.is_running() && launched.elapsed() < START_TIMEOUT;

@@ -9,7 +9,7 @@ use crate::access::Access;
 use crate::footprint::SETTLE;
 use crate::gateways::AGENTROUTER;
 use crate::rig::Rig;
-use crate::rows::{BURSTS, Row, SMALL, USUAL, WIDE};
+use crate::rows::{BURSTS, Row, SMALL, Setting, USUAL, WIDE};
 
 const USUAL_DURATION: Duration = Duration::from_millis(600);
 /// Enough for a workload's code to count as run, and too little to outweigh the usual ones.
@@ -19,8 +19,10 @@ const BRIEF_DURATION: Duration = Duration::from_millis(50);
 pub async fn run(rig: &Rig, folder: &Path) -> Result<()> {
     let all = rig.counting_in(folder.join("all"));
     for (rows, duration) in [(USUAL, USUAL_DURATION), (WIDE, BRIEF_DURATION)] {
-        // A build should need no Redis.
-        for row in rows.iter().filter(|row| row.access != Access::Clustered) {
+        // A build should need no Redis or PostgreSQL.
+        let stands_alone =
+            |row: &&Row| row.access != Access::Clustered && row.setting != Setting::Postgres;
+        for row in rows.iter().filter(stands_alone) {
             exercise(&all, row, duration).await.context(row.name)?;
         }
     }

@@ -3,6 +3,7 @@
 
 use std::process::Command;
 
+use agentrouter_harness::{AWS_KEY_ID, AWS_SECRET};
 use anyhow::Result;
 
 use super::{Gateway, PROVIDER_KEY, Role, Route};
@@ -22,10 +23,11 @@ pub const AGENTROUTER: Gateway = Gateway {
     model: "auto",
     path_prefix: "",
     address_file: None,
+    signature: None,
 };
 
 fn command(rig: &Rig, route: &Route) -> Result<Command> {
-    let Route { row, listen, admin, redis, .. } = route;
+    let Route { row, listen, admin, redis, database, .. } = route;
     let (port, admin_port, workers) = (listen.port(), admin.port(), rig.workers);
     let data_dir = if row.setting == Setting::YearOfUsage { YEAR_DATA_DIR } else { "data" };
     let tls = match row.front.has_tls() {
@@ -58,9 +60,11 @@ fn command(rig: &Rig, route: &Route) -> Result<Command> {
         {feature}
         {access}
         {models}
-        {rules}"
+        {rules}
+        {database}"
     );
     let mut command = rig.agentrouter_with(port, &config)?;
+    command.env("AWS_ACCESS_KEY_ID", AWS_KEY_ID).env("AWS_SECRET_ACCESS_KEY", AWS_SECRET);
     if row.back.has_tls() {
         command.env("SSL_CERT_FILE", CERTIFICATE_FILE);
     }
@@ -73,6 +77,11 @@ fn models(route: &Route) -> String {
         Provider::Echo => String::new(),
         _ => format!("endpoint = '{}'", route.upstream_url()),
     };
+    let id = route.row.provider.model().unwrap_or(UPSTREAM_MODEL);
+    let api_key = match route.row.provider {
+        Provider::Bedrock | Provider::Converse => String::new(),
+        _ => format!("api_key = '{PROVIDER_KEY}'"),
+    };
     let model = |name: &str, group: &str| {
         format!(
             "[[model_list]]
@@ -80,8 +89,8 @@ fn models(route: &Route) -> String {
             group = '{group}'
             {provider}
             {endpoint}
-            model = '{UPSTREAM_MODEL}'
-            api_key = '{PROVIDER_KEY}'
+            model = '{id}'
+            {api_key}
             price = {{ input = 0.27, cached_input = 0.07, output = 1.10 }}\n"
         )
     };

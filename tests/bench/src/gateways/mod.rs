@@ -31,6 +31,8 @@ pub struct Gateway {
     pub path_prefix: &'static str,
     /// If it picks its own port: the file in the rig's folder to which it writes its address.
     pub address_file: Option<&'static str>,
+    /// A header and its value, which show that the intended part of the program has answered.
+    pub signature: Option<(&'static str, &'static str)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,6 +52,8 @@ pub struct Route<'a> {
     pub admin: SocketAddr,
     pub upstream: SocketAddr,
     pub redis: Option<SocketAddr>,
+    /// AgentRouter's `[database]` table, or nothing.
+    pub database: &'a str,
 }
 
 impl Gateway {

@@ -17,6 +17,7 @@ pub const NGINX: Gateway = Gateway {
     model: "auto",
     path_prefix: "",
     address_file: None,
+    signature: None,
 };
 
 fn command(rig: &Rig, Route { row, listen, upstream, .. }: &Route) -> Result<Command> {

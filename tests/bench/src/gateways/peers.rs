@@ -21,7 +21,11 @@ const VLLM_ROUTER: Gateway = Gateway {
     model: UPSTREAM_MODEL,
     path_prefix: "",
     address_file: None,
+    signature: None,
 };
+
+const LITELLM: Gateway =
+    Gateway { name: "LiteLLM", command: litellm, serves: |_| true, model: "coder", ..VLLM_ROUTER };
 
 pub const PEERS: &[Gateway] = &[
     VLLM_ROUTER,
@@ -34,8 +38,16 @@ pub const PEERS: &[Gateway] = &[
         model: "tensorzero::model_name::coder",
         path_prefix: "/openai",
         address_file: Some(TENSORZERO_ADDRESS),
+        signature: None,
     },
-    Gateway { name: "LiteLLM", command: litellm, serves: |_| true, model: "coder", ..VLLM_ROUTER },
+    LITELLM,
+    Gateway {
+        name: "LiteLLM's Rust front",
+        command: litellm_rust,
+        serves: |row| row.client == Api::Messages && row.provider == Provider::Anthropic,
+        signature: Some(("x-litellm-gateway", "rust")),
+        ..LITELLM
+    },
 ];
 
 fn program(rig: &Rig, environment: &str, name: &str) -> Result<Command> {
@@ -116,5 +128,11 @@ fn litellm(rig: &Rig, route: &Route) -> Result<Command> {
     command.env("AIOHTTP_CONNECTOR_LIMIT", "9999").env("AIOHTTP_CONNECTOR_LIMIT_PER_HOST", "9999");
     // It will not start without a key for clients.
     command.env("LITELLM_MASTER_KEY", route.row.access.keys().next().context("no key")?);
+    Ok(command)
+}
+
+fn litellm_rust(rig: &Rig, route: &Route) -> Result<Command> {
+    let mut command = litellm(rig, route)?;
+    command.env("LITELLM_RUST_FIRST", "true");
     Ok(command)
 }

@@ -7,7 +7,7 @@ mod wide;
 use std::time::Duration;
 
 pub use scaled::{PAIRS, Pair};
-pub use usual::{ANTHROPIC_SMALL, BURSTS, SMALL, USUAL};
+pub use usual::{ANTHROPIC_SMALL, BURSTS, SMALL, TURN, USUAL};
 pub use wide::{HISTORY_10MB, HISTORY_10MB_MESSAGES, RELOAD, WIDE};
 
 use crate::access::Access;
@@ -81,9 +81,9 @@ pub enum Prompt {
     Question,
     /// A coding agent's 10 tools, and this many calls with their results, of 3 KB each.
     AgentSession(usize),
-    /// 400 KB, as the median request of a coding agent: a 16 KB system prompt, 25 tools, and 70
-    /// calls whose results are source code.
-    RealTurn,
+    /// A 16 KB system prompt, 25 tools, and this many calls whose results are source code. 70 calls
+    /// make 400 KB, which is the median request of a coding agent.
+    RealTurn(usize),
     /// The question, with an image of this many bytes in base64.
     Image(usize),
 }
@@ -137,6 +137,8 @@ pub enum Setting {
     Captured,
     /// The `redact` filter reads every call.
     Redacted,
+    /// The ledger and the request log are in PostgreSQL, whose own time is not counted.
+    Postgres,
     /// Every reply is stored.
     Storing,
     /// Every request follows this many stored turns.
@@ -211,6 +213,12 @@ pub const HELD_ANTHROPIC: Row = Row {
     ..HELD
 };
 
+/// The time between two chunks of a model that writes 50 tokens a second.
+pub const CHUNK_INTERVAL: Duration = Duration::from_millis(20);
+
+pub const ORDINARY_STREAM: Row =
+    Row { name: "ordinary-stream", reply: Reply::Stream(Pace::Every(CHUNK_INTERVAL)), ..BURSTS };
+
 pub fn scaled() -> impl Iterator<Item = &'static Row> {
     PAIRS.iter().flat_map(|pair| [&pair.base, &pair.tenfold])
 }
@@ -222,7 +230,9 @@ pub fn all() -> impl Iterator<Item = &'static Row> {
 }
 
 pub fn named(name: &str) -> Option<&'static Row> {
-    all().chain([&HELD, &HELD_HTTP2, &HELD_ANTHROPIC]).find(|row| row.name == name)
+    all()
+        .chain([&HELD, &HELD_HTTP2, &HELD_ANTHROPIC, &ORDINARY_STREAM])
+        .find(|row| row.name == name)
 }
 
 #[cfg(test)]

@@ -18,6 +18,18 @@ const MORE_CHUNKS: Row =
 pub const PAIRS: &[Pair] = &[
     Pair { base: HISTORY_1MB, tenfold: HISTORY_10MB },
     Pair { base: HISTORY_1MB_MESSAGES, tenfold: HISTORY_10MB_MESSAGES },
+    Pair {
+        base: row!("1mb-redact", "1 MB history, with `redact`", HISTORY_1MB;
+            setting: Setting::Redacted),
+        tenfold: row!("10mb-redact", "10 MB history, with `redact`", HISTORY_10MB;
+            setting: Setting::Redacted),
+    },
+    Pair {
+        base: row!("1mb-capture", "1 MB history, captured", HISTORY_1MB;
+            setting: Setting::Captured),
+        tenfold: row!("10mb-capture", "10 MB history, captured", HISTORY_10MB;
+            setting: Setting::Captured),
+    },
     Pair { base: CHUNKS, tenfold: MORE_CHUNKS },
     Pair {
         base: row!("chunks-2000-responses", "2,000 chunks, Responses to chat", CHUNKS;

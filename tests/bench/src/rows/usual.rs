@@ -59,10 +59,10 @@ pub const ANTHROPIC_SMALL: Row = Row {
     ..SMALL
 };
 
-const TURN: Row = Row {
+pub const TURN: Row = Row {
     name: "turn",
     title: "real turn, chat relayed",
-    prompt: Prompt::RealTurn,
+    prompt: Prompt::RealTurn(70),
     fixed_rate: 50,
     target: Some(1.5),
     ..BURSTS

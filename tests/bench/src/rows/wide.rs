@@ -1,6 +1,6 @@
 //! Workloads that have no target, and show where some other input costs out of proportion.
 
-use super::usual::{BURSTS, LARGE, SMALL};
+use super::usual::{BURSTS, LARGE, SMALL, TURN};
 use super::{Answer, Api, Link, Prompt, Row, Script, Setting};
 use crate::access::Access;
 use crate::provider::Provider;
@@ -39,7 +39,33 @@ const EMBEDDINGS: Row = row!("embeddings", "100 embeddings of 1,536 numbers, rel
 const COUNT: Row = row!("count-tokens", "64 KB count_tokens, estimated", LARGE;
     client: Api::CountTokens);
 
+const MILLION: Row = row!("million", "a turn of a million tokens, chat relayed", TURN;
+    prompt: Prompt::RealTurn(740), concurrency: 8);
+const MESSAGES_TURN: Row = Row { client: Api::Messages, ..TURN };
+
 pub const WIDE: &[Row] = &[
+    row!("turn-bedrock", "real turn, Messages relayed to Bedrock", MESSAGES_TURN;
+        provider: Provider::Bedrock),
+    row!("turn-converse", "real turn, Messages to Converse", MESSAGES_TURN;
+        provider: Provider::Converse),
+    row!("turn-vertex", "real turn, Messages relayed to Vertex", MESSAGES_TURN;
+        provider: Provider::Vertex),
+    row!("turn-vertex-gemini", "real turn, Messages to Gemini on Vertex", MESSAGES_TURN;
+        provider: Provider::VertexGemini),
+    row!("turn-chat-anthropic", "real turn, chat to Anthropic", TURN; provider: Provider::Anthropic),
+    row!("turn-responses", "real turn, Responses relayed", TURN;
+        client: Api::Responses, provider: Provider::Responses),
+    row!("turn-gemini", "real turn, Gemini relayed", TURN;
+        client: Api::Gemini, provider: Provider::Gemini),
+    row!("turn-chinese", "real turn in Chinese, chat relayed", TURN; script: Script::Chinese),
+    row!("turn-chinese-messages", "the same turn escaped, Messages to chat", MESSAGES_TURN;
+        script: Script::EscapedChinese),
+    row!("turn-postgres", "real turn, chat relayed, on PostgreSQL", TURN;
+        setting: Setting::Postgres),
+    row!("postgres", "1 KB chat, on PostgreSQL", SMALL; setting: Setting::Postgres),
+    MILLION,
+    row!("million-messages", "a turn of a million tokens, Messages to chat", MILLION;
+        client: Api::Messages),
     row!("azure", "1 KB, chat to Azure", SMALL; provider: Provider::Azure),
     row!("azure-bursts", "200 chunks in bursts, chat to Azure", BURSTS; provider: Provider::Azure),
     row!("deepseek", "1 KB, chat to DeepSeek", SMALL; provider: Provider::DeepSeek),

@@ -5,11 +5,11 @@ use std::time::Instant;
 use http::{HeaderMap, Version};
 use serde_json::json;
 
-use super::{Received, Turn, providers};
+use super::{Received, Turn, event_stream, providers};
 use crate::Conversation;
 
 /// The frames with which the provider at `path` answers; only one, unless `asked` is streamed.
-pub fn recite(path: &str, asked: Conversation, turn: &Turn) -> Vec<String> {
+pub fn recite(path: &str, asked: Conversation, turn: &Turn) -> Vec<Vec<u8>> {
     let provider = providers::at(path).expect("no provider is at this path");
     let request = Received {
         at: Instant::now(),
@@ -23,7 +23,11 @@ pub fn recite(path: &str, asked: Conversation, turn: &Turn) -> Vec<String> {
         refusal: None,
     };
     if !request.conversation.stream {
-        return vec![provider.reply(&request, turn).to_string()];
+        return vec![provider.reply(&request, turn).to_string().into()];
     }
-    provider.stream(&request, turn).into_iter().map(|frame| frame.text).collect()
+    let frames = provider.stream(&request, turn).into_iter();
+    match provider.stream_type() {
+        event_stream::CONTENT_TYPE => frames.map(|it| event_stream::encode(&it.text)).collect(),
+        _ => frames.map(|frame| frame.text.into()).collect(),
+    }
 }
