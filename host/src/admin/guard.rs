@@ -30,6 +30,10 @@ pub async fn guard(
 ) -> Response {
     let (path, headers) = (request.uri().path(), request.headers());
     let is_local = listens_on_loopback && is_from_own_origin(headers);
+    // People reach the console through a proxy, which makes them look local, and the metrics show
+    // what every key has spent.
+    let is_local_scrape =
+        is_local && path == "/metrics" && gateway.services.sign_in.issuer().is_none();
     let missing = match gateway.admin_token.current() {
         Token::NotNeeded if is_local => None,
         Token::NotNeeded => {
@@ -38,7 +42,7 @@ pub async fn guard(
             return failure(StatusCode::FORBIDDEN, message).into_response();
         }
         _ if page::is_static(path) || path.starts_with("/auth/") => return next.run(request).await,
-        Token::Generated(_) if is_local && path == "/metrics" => return next.run(request).await,
+        Token::Generated(_) if is_local_scrape => return next.run(request).await,
         Token::Generated(token) => (!carries(headers, &token))
             .then_some("the token from the file `admin-token` in `server.data_dir`"),
         Token::Configured(token) => (!carries(headers, &token)).then_some("`admin.token`"),

@@ -51,9 +51,8 @@ async fn every_route_checks_the_role() {
         (Browser::signed_in(&gateway, "ann").await, Browser::signed_in(&gateway, "root").await);
     let key = ann.make_key(&gateway, "laptop", "platform").await;
     let (anns_jwt, roots_jwt) = (issuer.jwt("ann"), issuer.jwt("root"));
-    // Callers on the gateway's own machine may read the metrics.
-    let stranger = Browser { headers: vec![("host", "gateway.example.com")], ..Browser::default() };
-    let ann = Browser { headers: stranger.headers.clone(), ..ann };
+    // Everyone looks local here, as they do behind a proxy on the gateway's machine.
+    let stranger = Browser::default();
 
     let paths = paths_in(&in_project("host/src/admin"));
     assert!(["/metrics", "/api/audit", "/api/samples/x"].iter().all(|path| paths.contains(*path)));
