@@ -47,6 +47,26 @@ async fn charges_and_budgets_outlast_an_outage_a_kill_and_a_start_without_the_da
 }
 
 #[tokio::test]
+async fn a_connection_that_cannot_write_is_replaced() {
+    let (mock, mut postgres) = (mock().await, Postgres::start().await);
+    let gateway = Gateway::start(&(config(&mock, "") + &postgres.block())).await;
+    serve(&gateway, "ann", 1).await;
+    assert_arrived(&postgres, 1).await;
+
+    // A connection keeps the setting that it began with, as one to a standby stays with that server.
+    postgres.query("ALTER DATABASE postgres SET default_transaction_read_only = on").await;
+    postgres.restart().await;
+    serve(&gateway, "ann", 1).await;
+    eventually("a refused write", async || {
+        let status = gateway.admin.get("/api/status").send().await.json();
+        status["ledger"]["error"].as_str().is_some_and(|error| error.contains("read-only"))
+    })
+    .await;
+    postgres.query("BEGIN READ WRITE; ALTER DATABASE postgres RESET ALL; COMMIT").await;
+    assert_arrived(&postgres, 2).await;
+}
+
+#[tokio::test]
 async fn a_commit_whose_answer_is_lost_counts_once() {
     let (mock, postgres) = (mock().await, Postgres::start().await);
     let relay = Relay::to(&postgres).await;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::TryStreamExt;
 use tokio::task::AbortHandle;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSql, ToSql, Type};
 use tokio_postgres::{Client, SimpleQueryMessage};
 
@@ -34,6 +35,8 @@ pub struct Connection {
     socket: AbortHandle,
     /// A connection that has once not answered is not waited for again.
     is_silent: Cell<bool>,
+    /// After a failover, only a new connection can lead from a standby to the primary.
+    has_refused_write: Cell<bool>,
 }
 
 impl Connection {
@@ -44,7 +47,13 @@ impl Connection {
         let (client, socket) =
             block_on(connecting)??.map_err(explain).context("cannot connect to PostgreSQL")?;
         let socket = RUNTIME.spawn(socket).abort_handle();
-        let connection = Self { client, schema, socket, is_silent: Cell::new(false) };
+        let connection = Self {
+            client,
+            schema,
+            socket,
+            is_silent: Cell::new(false),
+            has_refused_write: Cell::new(false),
+        };
         let failure = || format!("cannot open `{}` in PostgreSQL", schema.name);
         connection.migrate().with_context(failure)?;
         Ok(connection)
@@ -52,6 +61,7 @@ impl Connection {
 
     /// Each transaction checks the version, since another gateway may upgrade the tables meanwhile.
     pub fn begin(&self, access: Access) -> Result<()> {
+        ensure!(!self.has_refused_write.get(), "PostgreSQL is read-only");
         let mode = match access {
             Access::Read => "REPEATABLE READ READ ONLY",
             Access::Write => "READ COMMITTED",
@@ -150,7 +160,12 @@ impl Connection {
         answer: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Result<T> {
         ensure!(!self.is_silent.get(), "PostgreSQL has stopped answering");
-        block_on(within(limit, answer)).inspect_err(|_| self.is_silent.set(true))?.map_err(explain)
+        let answer = block_on(within(limit, answer)).inspect_err(|_| self.is_silent.set(true))?;
+        if answer.as_ref().is_err_and(|it| it.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION))
+        {
+            self.has_refused_write.set(true);
+        }
+        answer.map_err(explain)
     }
 }
 
