@@ -48,6 +48,27 @@ async fn tls_follows_the_url() {
 }
 
 #[tokio::test]
+async fn a_certificate_that_is_not_checked_may_be_of_version_1() {
+    let mut postgres = Postgres::start_with(&["ssl=on"]).await;
+    let folder = postgres.query("SHOW data_directory").await;
+    // Before 3.2, OpenSSL signs a request that has no extensions as version 1.
+    for arguments in [
+        "req -new -key server.key -subj /CN=db -out server.csr",
+        "x509 -req -in server.csr -signkey server.key -out server.crt",
+    ] {
+        let mut openssl = std::process::Command::new("openssl");
+        let output = openssl.args(arguments.split(' ')).current_dir(&folder).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+    }
+    postgres.restart().await;
+    for parameters in ["", "?sslmode=require"] {
+        run(&using(&(postgres.url() + parameters)), "usage").await;
+    }
+    let checking = using(&(postgres.url() + "?sslmode=verify-full")).trusting_mocks();
+    assert_mentions(&refused(&checking, "usage").await, &["certificate"]);
+}
+
+#[tokio::test]
 async fn the_password_is_shown_nowhere_and_may_hold_any_character() {
     let postgres = Postgres::start().await;
     let (password, address) = ("Qv7@x?Lk9/mm#Zt", postgres.addr());
