@@ -166,7 +166,7 @@ impl Issuer {
         if claims["nonce"] != attempt.derive("nonce") {
             return Err(Trouble::Refused("the ID token belongs to another sign-in".into()));
         }
-        Ok((self.person(&self.with_userinfo(claims, &tokens).await?), tokens))
+        Ok((self.whole_person(&self.with_userinfo(claims, &tokens).await?)?, tokens))
     }
 
     pub(super) async fn refresh(&self, token: &str) -> Result<Tokens, Trouble> {
@@ -190,7 +190,20 @@ impl Issuer {
             }
         };
         let other = || Trouble::Unavailable("a refresh has named another person".into());
-        Some(self.person(&claims)).filter(|person| *person.id == *id).ok_or_else(other)
+        Some(self.whole_person(&claims)?).filter(|person| *person.id == *id).ok_or_else(other)
+    }
+
+    /// An issuer may send a link in place of the groups, as Entra ID does beyond 200 of them. Taking
+    /// that for no groups would revoke the person's keys.
+    fn whole_person(&self, claims: &Value) -> Result<Person, Trouble> {
+        let (person, claim) = (self.person(claims), self.config.teams_claim.as_str());
+        if self.has_groups(claims) || claims["_claim_names"].get(claim).is_none() {
+            return Ok(person);
+        }
+        Err(Trouble::Unavailable(format!(
+            "it sent a link in place of the claim `{claim}` of {}; have it list fewer groups",
+            person.name
+        )))
     }
 
     async fn id_claims(&self, tokens: &Tokens) -> Result<Option<Value>, Trouble> {

@@ -95,6 +95,25 @@ async fn an_outage_or_a_fault_of_ours_is_no_refusal() {
 }
 
 #[tokio::test]
+async fn a_link_in_place_of_too_many_groups_costs_no_key() {
+    let issuer = OpenId::start().await;
+    let gateway = Gateway::start(&(config(&issuer) + OFTEN)).await;
+    let bob = Browser::signed_in(&gateway, "bob").await;
+    let key = bob.make_key(&gateway, "laptop", "platform").await;
+    issuer.state().userinfo = json!({ "groups": null });
+    issuer.state().id_token = json!({ "groups": null, "_claim_names": { "groups": "src1" } });
+    let reply = Browser::default().sign_in(&gateway, "bob").await;
+    assert_eq!(location(&reply), "../#sign-in-failed=unavailable");
+    gateway.logged("a link in place of the claim `groups` of bob@example.com").await;
+    some_checks(&issuer).await;
+    assert_eq!(chat(&gateway, &key).await, 200);
+
+    // With no link, a missing claim does mean no groups.
+    issuer.state().id_token = json!({ "groups": null });
+    refused_by_all(&[gateway], &key).await;
+}
+
+#[tokio::test]
 async fn a_refresh_whose_reply_was_lost_costs_a_sign_in_and_no_key() {
     let issuer = OpenId::start().await;
     let gateway = Gateway::start(&(config(&issuer) + OFTEN)).await;
