@@ -8,6 +8,7 @@ use http::{HeaderValue, Request, StatusCode, header};
 use hyper_util::client::legacy;
 use oauth2::{HttpRequest, HttpResponse};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::upstream::{fetch, is_loopback};
 
@@ -53,6 +54,18 @@ pub async fn send(mut request: HttpRequest) -> Result<HttpResponse, Trouble> {
         408 | 429 | 500.. => Err(Trouble::Unavailable(why)),
         _ => Ok(reply.map(Vec::from)),
     }
+}
+
+/// Leaves out the members that we do not use, and whose wrong type would spoil the whole reply.
+/// Entra ID's v1 endpoint sends `expires_in` as a string.
+pub async fn send_for_tokens(request: HttpRequest) -> Result<HttpResponse, Trouble> {
+    let mut reply = send(request).await?;
+    let parsed = serde_json::from_slice::<Value>(reply.body());
+    if let Ok(Value::Object(mut members)) = parsed {
+        members.retain(|name, _| !["expires_in", "scope"].contains(&name.as_str()));
+        *reply.body_mut() = Value::Object(members).to_string().into_bytes();
+    }
+    Ok(reply)
 }
 
 /// Fetches a JSON document.

@@ -159,7 +159,7 @@ impl Issuer {
             .exchange_code(AuthorizationCode::new(code.to_owned()))
             .set_redirect_uri(Cow::Borrowed(&attempt.redirect_uri))
             .set_pkce_verifier(attempt.verifier());
-        let tokens = exchange.request_async(&calls::send).await;
+        let tokens = exchange.request_async(&calls::send_for_tokens).await;
         let tokens = tokens.map_err(|error| self.trouble(error, code))?;
         let claims = self.id_claims(&tokens).await?;
         let claims = claims.ok_or_else(|| Trouble::Unavailable("it sent no ID token".into()))?;
@@ -174,7 +174,8 @@ impl Issuer {
         let published = self.discovery.published().await;
         let published = published.map_err(|why| Trouble::Unavailable(why.to_string()))?;
         let (client, sent) = (self.client(&published.metadata), RefreshToken::new(token.into()));
-        let tokens = client.exchange_refresh_token(&sent).request_async(&calls::send).await;
+        let tokens =
+            client.exchange_refresh_token(&sent).request_async(&calls::send_for_tokens).await;
         tokens.map_err(|error| self.trouble(error, token))
     }
 

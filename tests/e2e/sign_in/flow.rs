@@ -146,6 +146,16 @@ async fn the_client_proves_itself_in_the_way_that_the_issuer_takes() {
 }
 
 #[tokio::test]
+async fn unused_members_of_a_token_reply_may_have_any_type() {
+    let issuer = OpenId::start().await;
+    issuer.state().tokens = json!({ "expires_in": "3599", "scope": ["openid"] });
+    let gateway = Gateway::start(&(config(&issuer) + "recheck_ms = 100")).await;
+    Browser::signed_in(&gateway, "ann").await;
+    // Each refresh needs the token from the reply before it.
+    eventually("two refreshes", async || issuer.state().refreshes >= 2).await;
+}
+
+#[tokio::test]
 async fn an_issuer_that_is_down_stops_neither_the_start_nor_keys() {
     let issuer = OpenId::start().await;
     issuer.state().failure = Some((503, "down"));

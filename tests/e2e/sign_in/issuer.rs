@@ -48,8 +48,10 @@ pub struct State {
     pub withholds_refresh_tokens: bool,
     /// The groups and the name are not in ID tokens.
     pub prefers_userinfo: bool,
-    /// These replace members of the discovery document, of ID tokens and of userinfo.
+    /// These replace members of the discovery document, of the token endpoint's replies, of ID
+    /// tokens and of userinfo.
     pub metadata: Value,
+    pub tokens: Value,
     pub id_token: Value,
     pub userinfo: Value,
     /// The path of each request so far.
@@ -332,6 +334,6 @@ impl State {
             self.refresh_tokens.insert(token.clone(), name.to_owned());
             tokens["refresh_token"] = token.into();
         }
-        Ok(tokens)
+        Ok(changed(tokens, &self.tokens))
     }
 }
