@@ -39,7 +39,7 @@ async fn a_persons_key_expires_and_gets_no_more_than_their_team_has() {
         assert_eq!(reply.status, status, "{reply:?}");
         assert_mentions(reply.text(), &[why]);
     }
-    for name in ["nightly", "ci-x"] {
+    for name in ["nightly", "Nightly", "ci-x"] {
         assert_mentions(make(&ann, name, json!({})).await.text(), &["Choose another"]);
     }
 

@@ -109,11 +109,13 @@ fn singles_out(config: &Config, name: &str) -> bool {
     let plugins = config.plugins.values().map(|plugin| &plugin.options);
     let mut options = plugins.chain(config.filters.iter().map(|filter| &filter.options));
     let literal = Value::from(name).to_string();
+    // A condition may ignore case, with `lower` or in a pattern.
+    let name = name.to_lowercase();
     let is_in_name = |part: &str| match part.len() {
         0 => false,
         1 | 2 => name.starts_with(part) || name.ends_with(part),
         _ => name == part || (part != "key" && name.contains(part)),
     };
-    parts.any(is_in_name)
+    parts.any(|part| is_in_name(&part.to_lowercase()))
         || options.any(|it| Value::from(it.clone()).to_string().contains(&literal))
 }
