@@ -136,3 +136,21 @@ async fn redacted_reasoning_and_stop_reasons_come_through() {
     mock.once(Turn::overflow());
     assert_eq!(gateway.chat("nova", "Hi").send().await.error(400).code, "context_length_exceeded");
 }
+
+#[tokio::test]
+async fn sampling_is_left_out_for_a_model_that_refuses_it() {
+    let mock = Mock::start().await;
+    let config = block("known", "bedrock", "global.openai.gpt-5.6-luna", &mock)
+        + &block("new", "bedrock", "global.xai.grok-99", &mock);
+    let gateway = with_aws_keys(&config).start().await;
+    for model in ["known", "new"] {
+        let mut body = messages(model);
+        (body["temperature"], body["top_p"]) = (json!(0.5), json!(0.5));
+
+        let reply = gateway.post("/v1/chat/completions", &body).send().await;
+
+        assert_eq!(reply.answer().text, Mock::GREETING);
+        assert_mentions(reply.header("x-agentrouter-dropped").unwrap(), &["temperature", "top_p"]);
+        assert_eq!(mock.last().body["inferenceConfig"], json!({ "maxTokens": 50 }));
+    }
+}

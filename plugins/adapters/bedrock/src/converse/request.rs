@@ -1,6 +1,6 @@
 //! Turns the pivot into a Converse request.
 
-use agentrouter_sdk::json::Json;
+use agentrouter_sdk::json::{Json, from_client};
 use agentrouter_sdk::pivot::{
     ChatRequest, Reasoning, ResponseFormat, Tool, ToolChoice, dropped_hints,
 };
@@ -26,10 +26,12 @@ pub fn translate(target: &Target, mut chat: ChatRequest) -> Result<Translation<D
     let tool_config = tool_config(&mut writer, chat.tools, choice);
     let system = writer.parts(take_system(&mut chat.messages), Place::System)?;
     let messages = messages::write(target, &mut writer, chat.messages, !tool_config.is_absent())?;
+    let temperature = chat.rest.take_for(target, "temperature");
+    let temperature = temperature.map(|it| from_client::<f64>("temperature", it.get()));
     let inference = object! {
         "maxTokens": clamp_output(target, chat.max_tokens),
-        "temperature": chat.rest.take::<f64>("temperature")?.map(|asked| asked.min(1.0)),
-        "topP": chat.rest.take_raw("top_p"),
+        "temperature": temperature.transpose()?.map(|asked| asked.min(1.0)),
+        "topP": chat.rest.take_for(target, "top_p"),
         "stopSequences": Json::from(chat.stop).unless_empty(),
     };
     let body = object! {

@@ -24,6 +24,11 @@ pub(super) fn read(model: &str, body: &Value) -> Result<Conversation, String> {
     let (inference, tools) = (&body["inferenceConfig"], &body["toolConfig"]);
     rules::only(inference, &["maxTokens", "temperature", "topP", "stopSequences"])?;
     check(inference["temperature"].as_f64() <= Some(1.0), "`temperature` must be at most 1")?;
+    for field in ["temperature", "topP"] {
+        let samples = !model.contains("openai.gpt-5") && !model.contains("xai.grok");
+        let complaint = format!("This model doesn't support the {field} field.");
+        check(samples || inference[field].is_null(), &complaint)?;
+    }
     let caches = model.contains("nova") || model.contains("claude");
     let points = body.to_string().matches("\"cachePoint\":").count();
     check(caches || points == 0, "This model doesn't support the cachePoint field.")?;
