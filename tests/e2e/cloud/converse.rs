@@ -154,3 +154,29 @@ async fn sampling_is_left_out_for_a_model_that_refuses_it() {
         assert_eq!(mock.last().body["inferenceConfig"], json!({ "maxTokens": 50 }));
     }
 }
+
+#[tokio::test]
+async fn a_call_is_charged_at_the_tier_that_served_it() {
+    let mock = Mock::start().await;
+    mock.always(Turn::text("Done.").usage(Usage::new(1_000_000, 0)));
+    let tiers = [("default", 1.0), ("flex", 0.5), ("priority", 1.75)];
+    let entry = |tier: &str| {
+        let setting = format!("body.serviceTier.type = '{tier}'\n");
+        block(&format!("nova-{tier}"), "bedrock", NOVA, &mock) + &setting
+    };
+    let gateway = with_aws_keys(&tiers.map(|(tier, _)| entry(tier)).concat()).start().await;
+    for (tier, _) in tiers {
+        for stream in [false, true] {
+            let asked = Conversation::new(&format!("nova-{tier}")).user("Hi").streamed(stream);
+            assert_eq!(gateway.ask(Api::Chat, &asked).send().await.answer().text, "Done.");
+        }
+    }
+    let rows = gateway.stop().await.usage("model").await;
+    let cost = |tier: &str| {
+        let name = format!("nova-{tier}");
+        rows.iter().find(|row| row["name"] == name).unwrap()["cost_usd"].as_f64().unwrap()
+    };
+    for (tier, share) in tiers {
+        assert!((cost(tier) / cost("default") - share).abs() < 1e-3, "{tier}: {rows:?}");
+    }
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use agentrouter_sdk::json::{RawValue, Text, from_upstream, nullable};
 use agentrouter_sdk::{
-    BilledCall, Event, Failure, Frame, StopReason, ToolNames, Usage, report_billing,
+    BilledCall, Event, Failure, Frame, StopReason, ToolNames, Usage, report_billing, report_terms,
 };
 use builtin_common::anthropic::REDACTED;
 use serde::de::IgnoredAny;
@@ -41,6 +41,12 @@ struct Reply<'a> {
     delta: Option<Block<'a>>,
     stop_reason: Option<String>,
     usage: Option<Tokens>,
+    service_tier: Option<Tier>,
+}
+
+#[derive(Deserialize)]
+struct Tier {
+    r#type: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -112,7 +118,7 @@ impl Decoder {
     pub fn reply(mut self, body: &str, events: &mut Vec<Event>) -> Result<(), Failure> {
         let reply: Reply = from_upstream(body)?;
         let output = reply.output.ok_or_else(|| Failure::from_reply(200, body))?;
-        events.extend(reply.usage.map(Tokens::report));
+        events.extend(reply.usage.map(|usage| usage.report(reply.service_tier)));
         for block in output.message.content {
             self.add(0, block, events)?;
             self.close(0, events);
@@ -132,7 +138,9 @@ impl Decoder {
             ("messageStop", _) => {
                 events.extend(event.stop_reason.as_deref().map(stop).transpose()?)
             }
-            ("metadata", _) => events.extend(event.usage.map(Tokens::report)),
+            ("metadata", _) => {
+                events.extend(event.usage.map(|usage| usage.report(event.service_tier)))
+            }
             _ => {}
         }
         Ok(())
@@ -188,7 +196,10 @@ fn stop(reason: &str) -> Result<Event, Failure> {
 }
 
 impl Tokens {
-    fn report(self) -> Event {
+    fn report(self, tier: Option<Tier>) -> Event {
+        if let Some(tier) = tier.and_then(|tier| tier.r#type) {
+            report_terms(&[tier], None);
+        }
         let read = self.cache_read_input_tokens.unwrap_or(0);
         let written = self.cache_write_input_tokens.unwrap_or(0);
         let input_tokens = self.input_tokens.saturating_add(read).saturating_add(written);

@@ -54,7 +54,7 @@ impl Provider for Bedrock {
 
     fn reply(&self, request: &Received, turn: &Turn) -> Value {
         match operation(&request.path).unwrap().1 {
-            "converse" => converse::reply(turn),
+            "converse" => converse::reply(&request.body, turn),
             "count-tokens" => json!({ "inputTokens": turn.answer.usage.input }),
             _ => Anthropic.reply(request, turn),
         }
@@ -62,7 +62,7 @@ impl Provider for Bedrock {
 
     fn stream(&self, request: &Received, turn: &Turn) -> Vec<Frame> {
         if request.path.ends_with("/converse-stream") {
-            return converse::stream(turn);
+            return converse::stream(&request.body, turn);
         }
         let wrap = |frame: Frame| {
             let data = frame.text.split_once("\ndata: ").unwrap().1.trim_end();

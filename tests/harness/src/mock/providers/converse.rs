@@ -15,6 +15,7 @@ const FIELDS: &[&str] = &[
     "inferenceConfig",
     "messages",
     "outputConfig",
+    "serviceTier",
     "system",
     "toolConfig",
 ];
@@ -120,7 +121,7 @@ fn read_turn(role: Role, blocks: &[Value], messages: &mut Vec<Message>) -> Resul
     Ok(())
 }
 
-pub(super) fn reply(turn: &Turn) -> Value {
+pub(super) fn reply(asked: &Value, turn: &Turn) -> Value {
     let (answer, usage) = (&turn.answer, turn.answer.usage);
     let thoughts = answer.reasoning.iter().map(|block| match block.text.as_str() {
         "" => json!({ "redactedContent": block.signature }),
@@ -146,11 +147,12 @@ pub(super) fn reply(turn: &Turn) -> Value {
             "outputTokens": usage.output, "totalTokens": usage.input + usage.output,
         },
         "metrics": { "latencyMs": 1 },
+        "serviceTier": { "type": asked["serviceTier"]["type"].as_str().unwrap_or("default") },
     })
 }
 
-pub(super) fn stream(turn: &Turn) -> Vec<Frame> {
-    let whole = reply(turn);
+pub(super) fn stream(asked: &Value, turn: &Turn) -> Vec<Frame> {
+    let whole = reply(asked, turn);
     let mut frames = vec![event("messageStart", json!({ "role": "assistant" }))];
     for (index, block) in whole["output"]["message"].list("content").iter().enumerate() {
         let of_block =
@@ -165,7 +167,10 @@ pub(super) fn stream(turn: &Turn) -> Vec<Frame> {
         frames.push(of_block("contentBlockStop", json!({})));
     }
     frames.push(event("messageStop", json!({ "stopReason": whole["stopReason"] })));
-    frames.push(event("metadata", json!({ "usage": whole["usage"], "metrics": whole["metrics"] })));
+    let metadata = json!({
+        "usage": whole["usage"], "metrics": whole["metrics"], "serviceTier": whole["serviceTier"],
+    });
+    frames.push(event("metadata", metadata));
     frames
 }
 
