@@ -180,3 +180,53 @@ async fn a_call_is_charged_at_the_tier_that_served_it() {
         assert!((cost(tier) / cost("default") - share).abs() < 1e-3, "{tier}: {rows:?}");
     }
 }
+
+/// The kinds of the blocks in each turn of a request.
+fn kinds(got: &Received) -> Vec<String> {
+    let of_turn = |turn: &Value| {
+        let blocks = turn["content"].as_array().unwrap().iter();
+        let names = blocks.flat_map(|block| block.as_object().unwrap().keys().cloned());
+        names.collect::<Vec<_>>().join(" ")
+    };
+    got.body["messages"].as_array().unwrap().iter().map(of_turn).collect()
+}
+
+/// A conversation that ends in a tool's result with this content.
+fn with_result(model: &str, content: Value) -> Value {
+    json!({
+        "model": model, "max_tokens": 50,
+        "tools": [{ "name": "read", "input_schema": { "type": "object" } }],
+        "messages": [
+            { "role": "user", "content": "Go" },
+            { "role": "assistant", "content": [{ "type": "tool_use", "id": "c1", "name": "read", "input": {} }] },
+            { "role": "user", "content": [{ "type": "tool_result", "tool_use_id": "c1", "content": content }] },
+        ],
+    })
+}
+
+#[tokio::test]
+async fn a_text_follows_a_document_and_takes_its_cache_mark() {
+    let (mock, gateway) = start().await;
+    let send = async |body: Value| {
+        let reply = gateway.post("/v1/messages", &body).send().await;
+        assert_eq!(reply.answer().text, Mock::GREETING);
+        kinds(&mock.last())
+    };
+    let source = json!({ "type": "base64", "media_type": "application/pdf", "data": "AAECAw==" });
+    let mut paper = json!({ "type": "document", "source": source });
+
+    let turns = send(with_result("nova", json!([paper]))).await;
+    assert!(turns[2].starts_with("toolResult document text"), "{turns:?}");
+
+    paper["cache_control"] = json!({ "type": "ephemeral" });
+    let text = json!({ "type": "text", "text": "Read it." });
+    for (content, expected) in [
+        (json!([paper]), "document text cachePoint"),
+        (json!([paper, text]), "document text cachePoint"),
+        (json!([text, paper]), "text document text cachePoint"),
+    ] {
+        let mut body = messages("claude");
+        body["messages"][0]["content"] = content;
+        assert_eq!(send(body).await, [expected]);
+    }
+}

@@ -46,17 +46,23 @@ impl<'m> Writer<'m> {
         Self { model, names, lost_cache_mark: false, cache_points: 0, documents: 0 }
     }
 
-    /// Blank texts are left out, since Converse refuses them.
+    /// Blank texts are left out, since Converse refuses them. It also refuses a document with no
+    /// text beside it, and a cache point right after one. So a text always follows a document,
+    /// marked or not, and takes its mark.
     pub fn parts<'a>(
         &mut self,
         parts: Vec<Part<'a>>,
         place: Place,
     ) -> Result<Vec<Json<'a>>, Failure> {
         let mut blocks = Vec::with_capacity(parts.len());
+        let (mut awaits_text, mut mark) = (false, None);
         for Part { content, cache_control, .. } in parts {
             blocks.push(match content {
                 Content::Text(text) if text.is_blank() => continue,
-                Content::Text(text) => object! { "text": text },
+                Content::Text(text) => {
+                    awaits_text = false;
+                    object! { "text": text }
+                }
                 _ if place == Place::System => {
                     return Err(Failure::unsupported("images or files in a system message"));
                 }
@@ -64,10 +70,18 @@ impl<'m> Writer<'m> {
                 Content::File { url, filename } => {
                     let mut document = media(&url, DOCUMENTS)?;
                     document.insert("name", self.document_name(filename));
+                    awaits_text = true;
                     object! { "document": document }
                 }
             });
-            blocks.extend(self.cache_point(cache_control, place));
+            mark = cache_control.or(mark);
+            if !awaits_text {
+                blocks.extend(self.cache_point(mark.take(), place));
+            }
+        }
+        if awaits_text {
+            blocks.push(object! { "text": "(attached)" });
+            blocks.extend(self.cache_point(mark, place));
         }
         Ok(blocks)
     }

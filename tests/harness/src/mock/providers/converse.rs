@@ -80,6 +80,11 @@ pub(super) fn read(model: &str, body: &Value) -> Result<Conversation, String> {
 /// Each tool result becomes a message of its own, before the rest of its turn.
 fn read_turn(role: Role, blocks: &[Value], messages: &mut Vec<Message>) -> Result<(), String> {
     check(!blocks.is_empty(), "The content field is empty.")?;
+    let has = |kind: &str| blocks.iter().any(|block| block.get(kind).is_some());
+    check(!has("document") || has("text"), "A text block must be included when using documents.")?;
+    let marks_document =
+        |pair: &[Value]| pair[0]["document"].is_object() && pair[1]["cachePoint"].is_object();
+    check(!blocks.windows(2).any(marks_document), "content.type: Field required")?;
     let mut message = Message::new(role, "");
     for block in blocks {
         let members: Vec<_> = block.as_object().into_iter().flatten().collect();
