@@ -230,3 +230,23 @@ async fn a_text_follows_a_document_and_takes_its_cache_mark() {
         assert_eq!(send(body).await, [expected]);
     }
 }
+
+#[tokio::test]
+async fn media_goes_only_in_a_turn_that_may_hold_it() {
+    let (mock, gateway) = start().await;
+    let source = json!({ "type": "base64", "media_type": "image/png", "data": "AAAA" });
+    let body = with_result("llama", json!([{ "type": "image", "source": source }]));
+    assert_eq!(gateway.post("/v1/messages", &body).send().await.answer().text, Mock::GREETING);
+    assert_eq!(kinds(&mock.last()), ["text", "toolUse", "toolResult", "text", "image"]);
+
+    let image =
+        json!({ "type": "image_url", "image_url": { "url": "data:image/png;base64,AAAA" } });
+    let mut body = messages("nova");
+    body["messages"] = json!([
+        { "role": "user", "content": "Draw" },
+        { "role": "assistant", "content": [image] },
+        { "role": "user", "content": "Again" },
+    ]);
+    let reply = gateway.post("/v1/chat/completions", &body).send().await;
+    assert!(!reply.text().contains("Only the user can send"), "{reply:?}");
+}

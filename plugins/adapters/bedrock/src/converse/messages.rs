@@ -19,23 +19,31 @@ pub fn write<'a>(
         messages.iter_mut().for_each(narrate_tool_use);
     }
     let mut turns: Vec<(Role, Vec<Json>)> = Vec::new();
+    let mut add = |role: Role, blocks: Vec<Json<'a>>| match turns.last_mut() {
+        Some((last, content)) if *last == role => content.extend(blocks),
+        _ if blocks.is_empty() => {}
+        _ => turns.push((role, blocks)),
+    };
     let mut messages = messages.into_iter().peekable();
     while let Some(message) = messages.next() {
         let (role, blocks) = match message.role {
             Role::Assistant => (Role::Assistant, assistant(target, writer, message)?),
             Role::Tool => {
                 let rest = std::iter::from_fn(|| messages.next_if(|it| it.role != Role::Assistant));
-                (Role::User, results(writer, [message].into_iter().chain(rest).collect())?)
+                let (mut blocks, mut after) =
+                    results(writer, [message].into_iter().chain(rest).collect())?;
+                if writer.model.results_alone && !after.is_empty() {
+                    add(Role::User, std::mem::take(&mut blocks));
+                    add(Role::Assistant, vec![object! { "text": "Noted." }]);
+                }
+                blocks.append(&mut after);
+                (Role::User, blocks)
             }
             Role::User | Role::System => {
                 (Role::User, writer.parts(message.content, Place::Messages)?)
             }
         };
-        match turns.last_mut() {
-            Some((last, content)) if *last == role => content.extend(blocks),
-            _ if blocks.is_empty() => {}
-            _ => turns.push((role, blocks)),
-        }
+        add(role, blocks);
     }
     match turns.first() {
         None => return Err(Failure::invalid("`messages` has no content")),
@@ -64,6 +72,9 @@ fn assistant<'a>(
     writer: &mut Writer,
     message: Message<'a>,
 ) -> Result<Vec<Json<'a>>, Failure> {
+    if !message.is_text_only() {
+        return Err(Failure::unsupported("images or files in an assistant message"));
+    }
     let takes_unsigned = writer.model.unsigned_reasoning && !message.tool_calls.is_empty();
     let thoughts = message.reasoning.into_iter();
     let mut blocks: Vec<_> =
@@ -96,9 +107,12 @@ fn reasoning<'a>(
     Some(object! { "reasoningContent": content })
 }
 
-/// Writes a turn of results and whatever the user added. Few models take media inside a result, so
-/// that follows the results.
-fn results<'a>(writer: &mut Writer, turn: Vec<Message<'a>>) -> Result<Vec<Json<'a>>, Failure> {
+/// Writes a turn's results, and then whatever the user added. Few models take media inside a
+/// result, so that goes with the latter.
+fn results<'a>(
+    writer: &mut Writer,
+    turn: Vec<Message<'a>>,
+) -> Result<(Vec<Json<'a>>, Vec<Json<'a>>), Failure> {
     let is_text = |part: &Part| matches!(part.content, Content::Text(_));
     let (mut results, added): (Vec<_>, Vec<_>) =
         turn.into_iter().partition(|it| it.role == Role::Tool);
@@ -120,8 +134,7 @@ fn results<'a>(writer: &mut Writer, turn: Vec<Message<'a>>) -> Result<Vec<Json<'
         blocks.push(object! { "toolResult": tool_result });
     }
     blocks.extend(writer.cache_point(mark, Place::Tools));
-    blocks.extend(writer.parts(after, Place::Messages)?);
-    Ok(blocks)
+    Ok((blocks, writer.parts(after, Place::Messages)?))
 }
 
 fn call_id(id: &str) -> String {

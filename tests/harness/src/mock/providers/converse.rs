@@ -82,6 +82,8 @@ fn read_turn(role: Role, blocks: &[Value], messages: &mut Vec<Message>) -> Resul
     check(!blocks.is_empty(), "The content field is empty.")?;
     let has = |kind: &str| blocks.iter().any(|block| block.get(kind).is_some());
     check(!has("document") || has("text"), "A text block must be included when using documents.")?;
+    let has_media = has("image") || has("document");
+    check(!has_media || role != Role::Assistant, "Only the user can send images and documents.")?;
     let marks_document =
         |pair: &[Value]| pair[0]["document"].is_object() && pair[1]["cachePoint"].is_object();
     check(!blocks.windows(2).any(marks_document), "content.type: Field required")?;
