@@ -250,3 +250,22 @@ async fn media_goes_only_in_a_turn_that_may_hold_it() {
     let reply = gateway.post("/v1/chat/completions", &body).send().await;
     assert!(!reply.text().contains("Only the user can send"), "{reply:?}");
 }
+
+#[tokio::test]
+async fn a_tools_schema_is_an_objects() {
+    let (mock, gateway) = start().await;
+    let send = async |schema: Value| {
+        let mut body = messages("nova");
+        let function = json!({ "name": "read", "parameters": schema });
+        body["tools"] = json!([{ "type": "function", "function": function }]);
+        gateway.post("/v1/chat/completions", &body).send().await
+    };
+    let properties = json!({ "path": { "type": "string" } });
+    assert_eq!(send(json!({ "properties": properties })).await.answer().text, Mock::GREETING);
+    assert_eq!(
+        mock.last().conversation.tools[0].parameters,
+        json!({ "type": "object", "properties": properties })
+    );
+    let refused = send(json!({ "type": "string" })).await.error(400);
+    assert_mentions(&refused.message, &["not an object's"]);
+}

@@ -1,11 +1,12 @@
 //! Turns the pivot into a Converse request.
 
-use agentrouter_sdk::json::{Json, from_client};
+use agentrouter_sdk::json::{Fields, Json, RawValue, from_client};
 use agentrouter_sdk::pivot::{
     ChatRequest, Reasoning, ResponseFormat, Tool, ToolChoice, dropped_hints,
 };
 use agentrouter_sdk::{Call, Failure, Framing, Target, Translation, clamp_output, object};
 use builtin_anthropic::take_system;
+use serde_json::Value;
 
 use super::blocks::{MAX_NAME, Writer};
 use super::facts::{Facts, Place};
@@ -23,7 +24,7 @@ pub fn translate(target: &Target, mut chat: ChatRequest) -> Result<Translation<D
         dropped.push("reasoning_effort".to_owned());
     }
     let choice = chat.take_tool_choice()?;
-    let tool_config = tool_config(&mut writer, chat.tools, choice);
+    let tool_config = tool_config(&mut writer, chat.tools, choice)?;
     let system = writer.parts(take_system(&mut chat.messages), Place::System)?;
     let messages = messages::write(target, &mut writer, chat.messages, !tool_config.is_absent())?;
     let temperature = chat.rest.take_for(target, "temperature");
@@ -56,11 +57,11 @@ fn tool_config<'a>(
     writer: &mut Writer,
     tools: Vec<Tool<'a>>,
     choice: Option<ToolChoice>,
-) -> Json<'a> {
+) -> Result<Json<'a>, Failure> {
     let choice = match choice {
-        _ if tools.is_empty() => return Json::Absent,
+        _ if tools.is_empty() => return Ok(Json::Absent),
         // Converse has no such choice, so the model is offered no tools.
-        Some(ToolChoice::None) => return Json::Absent,
+        Some(ToolChoice::None) => return Ok(Json::Absent),
         None | Some(ToolChoice::Auto) => Json::Absent,
         Some(ToolChoice::Required) => object! { "any": object! {} },
         Some(ToolChoice::Named(name)) => {
@@ -71,7 +72,7 @@ fn tool_config<'a>(
     for tool in tools {
         let is_empty = |schema: &str| schema.trim_start_matches('{').trim_start() == "}";
         let schema = match tool.parameters.filter(|schema| !is_empty(schema.get())) {
-            Some(schema) => schema.into(),
+            Some(schema) => input_schema(&tool.name, schema)?,
             None => object! { "type": "object", "properties": object! {} },
         };
         let specification = object! {
@@ -82,7 +83,18 @@ fn tool_config<'a>(
         offered.push(object! { "toolSpec": specification });
         offered.extend(writer.cache_point(tool.cache_control, Place::Tools));
     }
-    object! { "tools": offered, "toolChoice": choice }
+    Ok(object! { "tools": offered, "toolChoice": choice })
+}
+
+/// Converse wants `"type": "object"` at a schema's root.
+fn input_schema<'a>(name: &str, schema: &'a RawValue) -> Result<Json<'a>, Failure> {
+    match Fields::split::<Value>(schema.get(), "type") {
+        Ok((Some(kind), _)) if kind == "object" => Ok(schema.into()),
+        Ok((None, keywords)) => Ok(object! { "type": "object" }.with_members(keywords)),
+        _ => {
+            Err(Failure::unsupported(format_args!("the schema of `{name}`: it is not an object's")))
+        }
+    }
 }
 
 fn output_config(format: ResponseFormat) -> Result<Json, Failure> {
