@@ -269,3 +269,13 @@ async fn a_tools_schema_is_an_objects() {
     let refused = send(json!({ "type": "string" })).await.error(400);
     assert_mentions(&refused.message, &["not an object's"]);
 }
+
+#[tokio::test]
+async fn mistral_gets_ids_of_nine_characters() {
+    let mock = Mock::start().await;
+    let config = block("m", "bedrock", "us.mistral.pixtral-large-2502-v1:0", &mock);
+    let gateway = with_aws_keys(&config).start().await;
+    let reply = gateway.post("/v1/messages", &with_result("m", json!("A"))).send().await;
+    assert_eq!(reply.answer().text, Mock::GREETING);
+    assert_eq!(mock.last().conversation.messages[1].calls[0].id.len(), 9);
+}

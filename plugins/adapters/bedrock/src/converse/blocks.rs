@@ -1,11 +1,12 @@
 //! Writes content as Converse's blocks.
 
 use agentrouter_sdk::json::{Json, RawValue, Text};
+use agentrouter_sdk::openai::CallIds;
 use agentrouter_sdk::pivot::{Content, Part, Source};
 use agentrouter_sdk::{Failure, ToolNames, object};
 use serde_json::Value;
 
-use super::facts::{Abilities, Place};
+use super::facts::{Abilities, Facts, Place};
 
 /// The limit for tools' names and calls' ids.
 pub const MAX_NAME: usize = 64;
@@ -34,6 +35,7 @@ const DOCUMENTS: &[(&str, &str)] = &[
 /// Writes the blocks of one request.
 pub struct Writer<'m> {
     pub model: &'m Abilities,
+    pub call_ids: CallIds,
     pub names: ToolNames,
     pub lost_cache_mark: bool,
     cache_points: usize,
@@ -41,9 +43,9 @@ pub struct Writer<'m> {
 }
 
 impl<'m> Writer<'m> {
-    pub fn new(model: &'m Abilities) -> Self {
-        let names = ToolNames::default();
-        Self { model, names, lost_cache_mark: false, cache_points: 0, documents: 0 }
+    pub fn new(facts: &'m Facts) -> Self {
+        let (model, call_ids, names) = (&facts.converse, facts.call_ids, ToolNames::default());
+        Self { model, call_ids, names, lost_cache_mark: false, cache_points: 0, documents: 0 }
     }
 
     /// Blank texts are left out, since Converse refuses them. It also refuses a document with no

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use agentrouter_sdk::json::RawValue;
+use agentrouter_sdk::openai::CallIds;
 use agentrouter_sdk::pivot::Reasoning;
 use serde::Deserialize;
 
@@ -12,6 +13,7 @@ const EFFORTS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh",
 #[serde(default)]
 pub struct Facts {
     pub converse: Abilities,
+    pub call_ids: CallIds,
 }
 
 #[derive(Default, Deserialize)]

@@ -1,6 +1,7 @@
 //! Writes the conversation as turns that start with the user's and then alternate.
 
 use agentrouter_sdk::json::{Json, Text};
+use agentrouter_sdk::openai::CallIds;
 use agentrouter_sdk::pivot::{Content, Message, Part, ReasoningBlock, Role};
 use agentrouter_sdk::{Failure, Target, fit_identifier, object};
 use builtin_common::anthropic::REDACTED;
@@ -82,7 +83,7 @@ fn assistant<'a>(
     blocks.extend(writer.parts(message.content, Place::Messages)?);
     for call in message.tool_calls {
         let tool_use = object! {
-            "toolUseId": call_id(&call.id),
+            "toolUseId": call_id(writer.call_ids, &call.id),
             "name": writer.names.fit(&call.name, MAX_NAME),
             "input": call.arguments_object(),
         };
@@ -127,7 +128,7 @@ fn results<'a>(
         mark = result.content.iter().find_map(|part| part.cache_control).or(mark);
         let text = Some(result.text()).filter(|text| !text.is_blank());
         let tool_result = object! {
-            "toolUseId": call_id(result.tool_call_id.as_deref().unwrap_or_default()),
+            "toolUseId": call_id(writer.call_ids, result.tool_call_id.as_deref().unwrap_or_default()),
             "content": vec![object! { "text": text.unwrap_or_else(|| Text::new("(no output)")) }],
             "status": (result.is_error && writer.model.result_status).then_some("error"),
         };
@@ -137,7 +138,15 @@ fn results<'a>(
     Ok((blocks, writer.parts(after, Place::Messages)?))
 }
 
-fn call_id(id: &str) -> String {
+fn call_id(form: CallIds, id: &str) -> String {
+    if form == CallIds::NineCharacters {
+        if id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            return id.to_owned();
+        }
+        // No id fits a length of 0, so this ends in a hash that is the same on every turn.
+        let stand_in = fit_identifier(id, 0);
+        return stand_in[stand_in.len() - 9..].to_owned();
+    }
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.:-".contains(&byte);
     match (1..=MAX_NAME).contains(&id.len()) && id.bytes().all(is_allowed) {
         true => id.to_owned(),

@@ -16,7 +16,7 @@ use crate::path;
 
 pub fn translate(target: &Target, mut chat: ChatRequest) -> Result<Translation<Decoder>, Failure> {
     let facts = target.facts::<Facts>();
-    let mut writer = Writer::new(&facts.converse);
+    let mut writer = Writer::new(&facts);
     let mut dropped = chat.nested_hints(&["cache_control", "response_format.description"]);
     let asked = chat.reasoning()?;
     let effort = asked.and_then(|asked| facts.converse.effort(asked));

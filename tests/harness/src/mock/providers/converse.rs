@@ -61,6 +61,11 @@ pub(super) fn read(model: &str, body: &Value) -> Result<Conversation, String> {
         check(tool["description"] != "", "`description` must not be empty")?;
         conversation.tools.push(Tool { name: tool.need("name")?.into(), parameters });
     }
+    for call in conversation.messages.iter().flat_map(|message| &message.calls) {
+        let fits = call.id.len() == 9 && call.id.bytes().all(|it| it.is_ascii_alphanumeric());
+        let complaint = "Tool call id must be a-z, A-Z, 0-9, with a length of 9.";
+        check(fits || !model.contains("mistral."), complaint)?;
+    }
     let has_calls = conversation.messages.iter().any(|message| !message.calls.is_empty());
     let complaint = "The toolConfig field must be defined when using toolUse and toolResult.";
     check(!conversation.tools.is_empty() || (!has_calls && tools.is_null()), complaint)?;
