@@ -279,3 +279,21 @@ async fn mistral_gets_ids_of_nine_characters() {
     assert_eq!(reply.answer().text, Mock::GREETING);
     assert_eq!(mock.last().conversation.messages[1].calls[0].id.len(), 9);
 }
+
+#[tokio::test]
+async fn a_signature_returns_with_its_text_from_a_client_that_keeps_no_thoughts() {
+    let (mock, gateway) = start().await;
+    let path = "/v1beta/models/nova:generateContent";
+    let user = json!({ "role": "user", "parts": [{ "text": "Hi" }] });
+    mock.once(Turn::text("Hello").reasoning("A greeting.", "c2lnbmVk"));
+    let first = gateway.post(path, &json!({ "contents": [user] })).send().await.json();
+
+    let body = json!({ "contents": [user, first["candidates"][0]["content"], user] });
+    assert_eq!(gateway.post(path, &body).send().await.status, 200);
+
+    let got = mock.last();
+    assert_eq!(
+        got.body["messages"][1]["content"][0]["reasoningContent"]["reasoningText"],
+        json!({ "text": "A greeting.", "signature": "c2lnbmVk" })
+    );
+}

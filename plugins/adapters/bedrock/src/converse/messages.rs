@@ -103,7 +103,10 @@ fn reasoning<'a>(
     let content = match signature.as_deref().map(|signature| signature.strip_prefix(REDACTED)) {
         Some(Some(data)) => object! { "redactedContent": data.to_owned() },
         None if !takes_unsigned || block.text.is_blank() => return None,
-        _ => object! { "reasoningText": object! { "text": block.text, "signature": signature } },
+        _ => {
+            let text = block.signed_text.filter(|_| signature.is_some()).unwrap_or(block.text);
+            object! { "reasoningText": object! { "text": text, "signature": signature } }
+        }
     };
     Some(object! { "reasoningContent": content })
 }
