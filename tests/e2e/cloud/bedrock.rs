@@ -113,6 +113,12 @@ async fn failures_before_and_inside_a_stream_are_classified() {
                 Turn::error(403),
                 Turn::error(424),
                 Turn::error_saying(400, "This model doesn't support tool use in streaming mode."),
+                Turn::error_saying(
+                    400,
+                    "The maximum tokens you requested exceeds the model limit of 4096.",
+                ),
+                Turn::error_saying(400, "too many images and documents: 21 + 0 > 20"),
+                Turn::error_saying(400, "You can't include more than 5 documents in a request."),
                 failing(Point::BeforeOutput, Fault::Error(424)),
                 failing(Point::BeforeOutput, Fault::Error(503)),
                 failing(Point::BeforeOutput, damage()),

@@ -15,11 +15,14 @@ const STATUSES: [(&str, u16); 7] = [
 ];
 
 /// Bedrock reports these as faults of the request, but the same model elsewhere may take it.
-const LACKS: [&str; 4] = [
+const LACKS: [&str; 7] = [
     "doesn't support",
     "invalid beta flag",
     "URL sources are not supported",
     "Extra inputs are not permitted",
+    "tokens you requested exceeds the model limit",
+    "too many images",
+    "can't include more than",
 ];
 
 pub fn read(status: u16, body: &str) -> Failure {
