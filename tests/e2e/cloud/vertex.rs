@@ -51,3 +51,29 @@ async fn messages_are_relayed_and_counted() {
         (format!("{models}/count-tokens:rawPredict"), &json!(VERSIONED))
     );
 }
+
+#[tokio::test]
+async fn relayed_contents_get_their_roles_and_lose_the_ids_that_are_refused() {
+    let (mock, issuer) = (Mock::start().await, Issuer::start().await);
+    let config =
+        block("new", "vertex", GEMINI, &mock) + &block("old", "vertex", "gemini-2.5-flash", &mock);
+    let gateway = with_service_account(&config, &issuer).start().await;
+    let result = json!({ "id": "c1", "name": "now", "response": { "output": "Noon." } });
+    let body = json!({ "contents": [
+        { "parts": [{ "text": "Go" }] },
+        { "role": "model", "parts": [{ "functionCall": { "id": "c1", "name": "now", "args": {} } }] },
+        { "role": "function", "parts": [{ "functionResponse": result }] },
+    ] });
+    for (model, id) in [("new", json!("c1")), ("old", Value::Null)] {
+        let path = format!("/v1beta/models/{model}:generateContent");
+
+        let reply = gateway.post(&path, &body).send().await;
+
+        assert_eq!(reply.status, 200, "{reply:?}");
+        let got = mock.last();
+        let turns = &got.body["contents"];
+        assert_eq!([&turns[0]["role"], &turns[2]["role"]], [&json!("user"); 2]);
+        assert_eq!(turns[1]["parts"][0]["functionCall"]["id"], id);
+        assert_eq!(turns[2]["parts"][0]["functionResponse"]["id"], id);
+    }
+}

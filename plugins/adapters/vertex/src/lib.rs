@@ -1,5 +1,7 @@
 //! Google's Vertex AI: Gemini's and Anthropic's bodies, at a project's paths.
 
+mod contents;
+
 use agentrouter_sdk::json::Json;
 use agentrouter_sdk::pivot::ChatRequest;
 use agentrouter_sdk::{
@@ -123,6 +125,7 @@ impl Vertex {
         let path = std::mem::take(&mut relayed.call.path);
         let method = path.rsplit(':').next().unwrap_or_default();
         self.aim(&mut relayed.call, target, &model_id(target), method);
+        relayed.edits.extend(contents::edits(target, request));
         Ok(Some(relayed))
     }
 
