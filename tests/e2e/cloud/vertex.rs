@@ -77,3 +77,21 @@ async fn relayed_contents_get_their_roles_and_lose_the_ids_that_are_refused() {
         assert_eq!(turns[2]["parts"][0]["functionResponse"]["id"], id);
     }
 }
+
+#[tokio::test]
+async fn what_only_vertex_lacks_goes_to_the_next_candidate() {
+    let (mock, backup) = (Mock::start().await, Mock::start().await);
+    let issuer = Issuer::start().await;
+    for (id, complaint) in [
+        (GEMINI, "Invalid JSON payload received. Unknown name \"store\": Cannot find field."),
+        (VERSIONED, "novelty: Extra inputs are not permitted"),
+        (VERSIONED, "Unexpected value(s) `novel-2027-01-01` for the `anthropic-beta` header."),
+    ] {
+        let config = block("main", "vertex", id, &mock)
+            + &backup.model("backup", "openai")
+            + &fallback_block();
+        let gateway = with_service_account(&config, &issuer).start().await;
+        mock.always(Turn::error_saying(400, complaint));
+        assert_eq!(gateway.chat("main", "Hi").send().await.served_by(), "backup", "{complaint}");
+    }
+}

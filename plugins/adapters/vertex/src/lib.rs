@@ -5,8 +5,8 @@ mod contents;
 use agentrouter_sdk::json::Json;
 use agentrouter_sdk::pivot::ChatRequest;
 use agentrouter_sdk::{
-    Adapter, Call, Credential, Description, Event, Failure, Frame, Framing, Relayed, Request,
-    Target, Translation, operation_path,
+    Adapter, Call, Credential, Description, Event, Failure, FailureKind, Frame, Framing, Relayed,
+    Request, Target, Translation, operation_path,
 };
 use builtin_anthropic::Anthropic;
 use builtin_anthropic::hosted::{self, Changes, Protocol, is_claude};
@@ -15,6 +15,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'@');
+
+/// Vertex reports these as faults of the request, but the model's own maker may take it.
+const LACKS: [&str; 3] =
+    ["Cannot find field", "Extra inputs are not permitted", "for the `anthropic-beta` header"];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -108,6 +112,17 @@ impl Adapter for Vertex {
             self.aim(call, target, &model_id(target), method);
             Ok(Decoder::Gemini(Box::new(state)))
         })
+    }
+
+    fn decode_error(status: u16, body: &str) -> Failure {
+        let failure = Failure::from_reply(status, body);
+        let is_lack = LACKS.iter().any(|phrase| failure.message.contains(phrase));
+        match failure.kind {
+            FailureKind::InvalidRequest if is_lack => {
+                Failure { kind: FailureKind::Unsupported, ..failure }
+            }
+            _ => failure,
+        }
     }
 }
 
