@@ -41,13 +41,17 @@ async fn aws() {
     let profile = |name| base().file(".aws/credentials", &keys).env("AWS_PROFILE", name);
     let role = "[profile role]\nrole_arn = arn:aws:iam::123456789012:role/gateway\nsource_profile = work\n";
     let printed = json!({ "Version": 1, "AccessKeyId": AWS_KEY_ID, "SecretAccessKey": AWS_SECRET });
-    let process = with_program(base(), "helper", &printed);
+    let process = |file: &str| {
+        with_program(base(), "helper", &printed)
+            .file(file, "[default]\ncredential_process = helper\n")
+    };
     let container =
         base().env("AWS_CONTAINER_CREDENTIALS_FULL_URI", &format!("{}/container", issuer.url));
     for (setup, path) in [
         (profile("work").env("AWS_ACCESS_KEY_ID", "").env("AWS_SECRET_ACCESS_KEY", ""), None),
         (profile("role").file(".aws/config", role), Some("/")),
-        (process.file(".aws/config", "[default]\ncredential_process = helper\n"), None),
+        (process(".aws/config"), None),
+        (process(".aws/credentials"), None),
         (with_web_identity(base(), Issuer::PROOF), Some("/")),
         (container.env("AWS_CONTAINER_AUTHORIZATION_TOKEN", Issuer::PROOF), Some("/container")),
         (base(), Some("/latest/meta-data/iam/security-credentials/role")),

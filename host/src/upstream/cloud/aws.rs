@@ -6,8 +6,8 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, Request, header};
 use reqsign_aws_v4::{
     AssumeRoleWithWebIdentityCredentialProvider, Credential, DefaultCredentialProvider,
-    ECSCredentialProvider, PayloadChecksumMode, PayloadHash, PercentEncodingMode, RequestSigner,
-    SharedConfig, UriPathNormalizationMode,
+    ECSCredentialProvider, PayloadChecksumMode, PayloadHash, PercentEncodingMode,
+    ProcessCredentialProvider, RequestSigner, SharedConfig, UriPathNormalizationMode,
 };
 use reqsign_core::{Context, Error, ProvideCredential, Result, SignRequest};
 
@@ -32,6 +32,10 @@ pub async fn fetch(context: &Context) -> Result<Grant> {
     let is_unknown =
         is_set("AWS_PROFILE") && PROFILE_KEYS.iter().all(|it| profile.get(it).is_none());
     let mut chain = DefaultCredentialProvider::builder();
+    // The library looks for the program only in the config file, and not in that of credentials.
+    if let (Some(program), None) = (profile.get("credential_process"), profile.get("role_arn")) {
+        chain = chain.process(ProcessCredentialProvider::new().with_command(program));
+    }
     if has_web_identity {
         chain = chain.no_web_identity().no_ecs();
     }
