@@ -68,6 +68,9 @@ async fn an_instances_role_is_not_used_when_switched_off_or_in_place_of_another_
         (base().env("AWS_EC2_METADATA_DISABLED", "true"), "AWS_ACCESS_KEY_ID"),
         (with_web_identity(base(), "a-wrong-token"), "The issuer declines"),
         (base().env("AWS_PROFILE", "misspelt"), "AWS_PROFILE"),
+        (base().env("AWS_ACCESS_KEY_ID", AWS_KEY_ID), "without its secret"),
+        (base().file(".aws/credentials", "[default]\naws_access_key_id = A"), "without its secret"),
+        (base().file(".aws/config", "[default]\nlogin_session = a-session"), "aws login"),
         (
             base().file(".aws/config", "[default]\ncredential_process = ./missing"),
             "credential_process",

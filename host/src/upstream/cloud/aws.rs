@@ -31,6 +31,10 @@ pub async fn fetch(context: &Context) -> Result<Grant> {
     let has_program = profile.get("credential_process").is_some();
     let is_unknown =
         is_set("AWS_PROFILE") && PROFILE_KEYS.iter().all(|it| profile.get(it).is_none());
+    let lacks_secret = (is_set("AWS_ACCESS_KEY_ID") && !is_set("AWS_SECRET_ACCESS_KEY"))
+        || (profile.get("aws_access_key_id").is_some()
+            && profile.get("aws_secret_access_key").is_none());
+    let has_login = profile.get("login_session").is_some();
     let mut chain = DefaultCredentialProvider::builder();
     // The library looks for the program only in the config file, and not in that of credentials.
     if let (Some(program), None) = (profile.get("credential_process"), profile.get("role_arn")) {
@@ -39,7 +43,7 @@ pub async fn fetch(context: &Context) -> Result<Grant> {
     if has_web_identity {
         chain = chain.no_web_identity().no_ecs();
     }
-    if has_web_identity || has_container || has_program || is_unknown {
+    if has_web_identity || has_container || has_program || is_unknown || lacks_secret || has_login {
         chain = chain.no_imds();
     }
     let found = match chain.build().provide_credential(context).await? {
@@ -51,6 +55,15 @@ pub async fn fetch(context: &Context) -> Result<Grant> {
             return Err(Error::config_invalid("the profile's `credential_process` failed"));
         }
         None if has_container => ECSCredentialProvider::new().provide_credential(context).await?,
+        None if lacks_secret => {
+            return Err(Error::config_invalid("an access key's id is set without its secret"));
+        }
+        None if has_login => {
+            return Err(Error::config_invalid(
+                "a profile of `aws login` cannot be read; use one whose `credential_process` runs \
+                 `aws configure export-credentials`",
+            ));
+        }
         None if is_unknown => return Err(Error::config_invalid("AWS_PROFILE names no profile")),
         found => found,
     };
