@@ -146,3 +146,19 @@ async fn entra() {
         assert_served(setup, &issuer, path).await;
     }
 }
+
+#[tokio::test]
+async fn a_login_does_not_stand_in_for_a_hosted_identity_that_fails() {
+    let (mock, issuer) = (Mock::start().await, Issuer::start().await);
+    let login = json!({ "accessToken": UPSTREAM_KEY, "expires_on": 4_000_000_000_u64 });
+    let setup = with_program(Setup::new(&block("m", "azure", "prod", &mock)), "az", &login)
+        .env("AZURE_TOKEN_CREDENTIALS", "")
+        .env("AZURE_POD_IDENTITY_AUTHORITY_HOST", &issuer.url)
+        .env("IDENTITY_ENDPOINT", &format!("{}/app-service", issuer.url))
+        .env("IDENTITY_HEADER", "a-wrong-secret");
+
+    let error = setup.start().await.chat("m", "Hi").send().await.error(502);
+
+    assert_mentions(&error.message, &["could not get Entra credentials", "The issuer declines"]);
+    assert_eq!(mock.count(), 0);
+}

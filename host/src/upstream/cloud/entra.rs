@@ -35,10 +35,12 @@ pub async fn fetch(context: &Context, scope: &str) -> Result<Grant> {
         let proof = [("client_assertion_type", kind), ("client_assertion", token.trim())];
         return as_application(context, scope, &proof).await;
     }
-    if may_use(["prod", "ManagedIdentityCredential"])
-        && let Ok(grant) = oauth::ask(context, managed_identity(context, scope)?).await
-    {
-        return Ok(grant);
+    if may_use(["prod", "ManagedIdentityCredential"]) {
+        let asked = oauth::ask(context, managed_identity(context, scope)?).await;
+        // A person's login must not stand in for an identity that is set up and fails.
+        if asked.is_ok() || hosted_service(context).is_some() {
+            return asked;
+        }
     }
     let arguments = ["account", "get-access-token", "--output", "json", "--scope", scope];
     if may_use(["dev", "AzureCliCredential"])
@@ -66,10 +68,13 @@ async fn as_application(context: &Context, scope: &str, proof: &[(&str, &str)]) 
     oauth::exchange(context, &url, &[&form[..], proof].concat()).await
 }
 
+/// App Service and Container Apps have a service of their own: its URL and its secret.
+fn hosted_service(context: &Context) -> Option<(String, String)> {
+    context.env_var("IDENTITY_ENDPOINT").zip(context.env_var("IDENTITY_HEADER"))
+}
+
 fn managed_identity(context: &Context, scope: &str) -> Result<Request<Bytes>> {
-    let hosted = context.env_var("IDENTITY_ENDPOINT").zip(context.env_var("IDENTITY_HEADER"));
-    let (url, version, header) = match hosted {
-        // App Service and Container Apps have a service of their own.
+    let (url, version, header) = match hosted_service(context) {
         Some((url, secret)) => (url, "2019-08-01", ("x-identity-header", secret)),
         None => {
             let host = context.env_var("AZURE_POD_IDENTITY_AUTHORITY_HOST");
