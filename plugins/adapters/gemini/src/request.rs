@@ -94,6 +94,10 @@ fn generation_config<'a>(
     if chat.stop.len() > MAX_STOPS {
         return Err(Failure::unsupported(format_args!("more than {MAX_STOPS} stop strings")));
     }
+    // The API refuses the two together, and a reply that must be a call has no text to format.
+    if chat.tool_choice.as_ref().is_some_and(ToolChoice::is_forced) {
+        dropped.extend(chat.response_format.take().map(|_| "response_format".to_owned()));
+    }
     let may_call = !chat.tools.is_empty() && chat.tool_choice != Some(ToolChoice::None);
     if generation.refuses_schema_with_tools && may_call && chat.response_format.is_some() {
         return Err(Failure::unsupported("`response_format` together with tools"));

@@ -63,17 +63,31 @@ fn schemas_go_up_untouched() {
     let schema = json!({"type": "object", "additionalProperties": false,
         "properties": {"const": {"type": "array", "uniqueItems": true, "madeUp": 1}}});
     let pivot = json!({"tools": [{"function": {"name": "9ls", "parameters": schema}}],
-        "tool_choice": {"function": {"name": "9ls"}},
         "response_format": {"type": "json_schema", "json_schema": {"schema": schema}}});
     let (sent, name) = (ask("gemini-3-pro", pivot.clone()).unwrap(), fit_identifier("9ls", 128));
     let expected = json!({"contents": [{"role": "user", "parts": [{"text": "hi"}]}],
         "tools": [{"functionDeclarations": [{"name": name, "parametersJsonSchema": schema}]}],
-        "toolConfig": {"functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": [name]}},
         "generationConfig": {"responseMimeType": "application/json", "responseJsonSchema": schema}});
     assert_eq!(sent.body, expected);
     let events = sent.reply(candidate(json!([{"functionCall": {"name": name}}]), None)).unwrap();
     assert_eq!(events, [Event::tool_call(0, "", "9ls"), Event::tool_arguments(0, "{}")]);
     assert_eq!(ask("gemini-2.5-pro", pivot).err().unwrap().kind, FailureKind::Unsupported);
+}
+
+#[test]
+fn a_forced_call_goes_without_the_answers_format() {
+    let named = json!({"mode": "ANY", "allowedFunctionNames": [fit_identifier("9ls", 128)]});
+    for (model, choice, config) in [
+        ("gemini-3-pro", json!({"function": {"name": "9ls"}}), named),
+        ("gemini-2.5-pro", json!("required"), json!({"mode": "ANY"})),
+    ] {
+        let pivot = json!({"tools": [{"function": {"name": "9ls"}}], "tool_choice": choice,
+            "response_format": {"type": "json_object"}});
+        let sent = ask(model, pivot).unwrap();
+        assert_eq!(sent.body["toolConfig"]["functionCallingConfig"], config);
+        assert_eq!(sent.body.get("generationConfig"), None);
+        assert_eq!(sent.call.dropped, ["response_format"]);
+    }
 }
 
 #[test]

@@ -81,6 +81,11 @@ impl Provider for Gemini {
                 _ => ToolChoice::Auto,
             }
         });
+        check(
+            calling["mode"] != "ANY"
+                || body["generationConfig"]["responseMimeType"] != "application/json",
+            "a forced function call cannot have a JSON response type",
+        )?;
         conversation.max_tokens = body["generationConfig"]["maxOutputTokens"].as_u64();
         conversation.schema = body["generationConfig"].get("responseJsonSchema").cloned();
         rules::tool_use(&conversation, |name| {
