@@ -57,6 +57,10 @@ pub fn write<'a>(
     if turns.is_empty() {
         return Err(Failure::invalid("`messages` has no content"));
     }
+    // A call must follow a user's turn, which an agent with only a system prompt does not have.
+    if matches!(turns.as_slice(), [(Role::Assistant, _), (Role::Tool, _), ..]) {
+        turns.insert(0, (Role::User, vec![object! { "text": "Begin." }]));
+    }
     let turns = turns.into_iter().map(|(role, parts)| {
         object! { "role": if role == Role::Assistant { "model" } else { "user" }, "parts": parts }
     });

@@ -59,6 +59,19 @@ fn a_tool_loop_gets_its_own_signature_or_the_placeholder() {
 }
 
 #[test]
+fn a_conversation_never_opens_with_a_call() {
+    let pivot = json!({"messages": [
+        {"role": "system", "content": "rules"},
+        {"role": "assistant", "tool_calls": [{"id": "a", "function": {"name": "ls"}}]},
+        {"role": "tool", "tool_call_id": "a", "content": "one"},
+    ]});
+    let sent = Exchange::<Gemini>::new(&Target::new("g"), "chat", pivot).unwrap();
+    let contents = &sent.body["contents"];
+    assert_eq!(contents[0], json!({"role": "user", "parts": [{"text": "Begin."}]}));
+    assert_eq!(contents[1]["parts"][0]["functionCall"]["name"], "ls");
+}
+
+#[test]
 fn schemas_go_up_untouched() {
     let schema = json!({"type": "object", "additionalProperties": false,
         "properties": {"const": {"type": "array", "uniqueItems": true, "madeUp": 1}}});

@@ -249,6 +249,10 @@ fn check_calls(contents: &[Value], needs_signatures: bool) -> Result<(), String>
     let having = |content: &Value, key: &str| -> Vec<Value> {
         content.list("parts").iter().filter(|part| part.get(key).is_some()).cloned().collect()
     };
+    check(
+        contents.first().is_none_or(|first| having(first, "functionCall").is_empty()),
+        "a function call must come after a user's turn or a function response",
+    )?;
     let paired = |pair: &[Value]| {
         having(&pair[0], "functionCall").len() == having(&pair[1], "functionResponse").len()
     };
