@@ -15,6 +15,8 @@ pub const MAX_NAME: usize = 128;
 #[serde(default)]
 struct Facts {
     refuses_call_ids: bool,
+    /// Only a model on Vertex AI has one.
+    project: Option<String>,
 }
 
 fn call_id(target: &Target, id: String) -> Option<String> {
@@ -46,7 +48,7 @@ pub fn write<'a>(
                     std::iter::from_fn(|| messages.next_if(|next| next.role == Role::Tool));
                 responses(target, [message].into_iter().chain(others), &calls)?
             }
-            Role::User | Role::System => parts(message.content)?,
+            Role::User | Role::System => parts(target, message.content)?,
         };
         match turns.last_mut() {
             Some((last, earlier)) if *last == role => earlier.extend(parts),
@@ -73,7 +75,7 @@ fn model_parts<'a>(
     names: &mut ToolNames,
 ) -> Result<Vec<Json<'a>>, Failure> {
     let mut signatures = Signatures::new(target, &message.reasoning);
-    let mut parts = parts(message.content)?;
+    let mut parts = parts(target, message.content)?;
     if let Some(text) = parts.first_mut() {
         text.insert("thoughtSignature", signatures.text.take());
     }
@@ -109,22 +111,26 @@ fn responses<'a>(
 }
 
 /// Empty texts are left out, since the API refuses them.
-pub fn parts(content: Vec<Part>) -> Result<Vec<Json>, Failure> {
+pub fn parts<'a>(target: &Target, content: Vec<Part<'a>>) -> Result<Vec<Json<'a>>, Failure> {
     let parts = content.into_iter().filter_map(|part| match part.content {
         Content::Text(text) => (!text.is_empty()).then(|| Ok(object! { "text": text })),
-        Content::Image { url, .. } | Content::File { url, .. } => Some(media(&url)),
+        Content::Image { url, .. } => Some(media(target, &url, "image/jpeg")),
+        Content::File { url, .. } => Some(media(target, &url, "application/pdf")),
     });
     parts.collect()
 }
 
-fn media(url: &Text) -> Result<Json<'static>, Failure> {
+/// Vertex AI refuses an address with no media type, so it gets `usual` if the address tells none.
+fn media(target: &Target, url: &Text, usual: &'static str) -> Result<Json<'static>, Failure> {
     match Source::of(&url.decode()) {
         Source::Inline { media_type, base64 } => Ok(object! {
             "inlineData": object! { "mimeType": media_type.to_lowercase(), "data": base64.to_owned() },
         }),
-        Source::Remote(url) if url.contains("://") => Ok(
-            object! { "fileData": object! { "mimeType": media_type(url), "fileUri": url.to_owned() } },
-        ),
+        Source::Remote(url) if url.contains("://") => {
+            let guess = target.facts::<Facts>().project.is_some().then_some(usual);
+            let file = object! { "mimeType": media_type(url).or(guess), "fileUri": url.to_owned() };
+            Ok(object! { "fileData": file })
+        }
         Source::Remote(_) => {
             Err(Failure::unsupported("media that is not a URL or a base64 data URL"))
         }
@@ -137,7 +143,14 @@ fn media_type(url: &str) -> Option<&'static str> {
         "png" => "image/png",
         "jpg" | "jpeg" => "image/jpeg",
         "webp" => "image/webp",
+        "gif" => "image/gif",
+        "heic" => "image/heic",
+        "heif" => "image/heif",
         "pdf" => "application/pdf",
+        "txt" => "text/plain",
+        "mp3" => "audio/mp3",
+        "wav" => "audio/wav",
+        "mp4" => "video/mp4",
         _ => return None,
     })
 }

@@ -58,7 +58,8 @@ pub fn translate(
 
     let mut messages = Writer::default().arrange(chat.messages)?;
     let has_system = messages.len() > 1 && messages[0].role == Role::System;
-    let system = if has_system { contents::parts(messages.remove(0).content)? } else { Vec::new() };
+    let system =
+        if has_system { contents::parts(target, messages.remove(0).content)? } else { Vec::new() };
     let safety = options.safety_settings.iter().map(|(category, threshold)| {
         object! { "category": category.as_str(), "threshold": threshold.as_str() }
     });

@@ -72,6 +72,24 @@ fn a_conversation_never_opens_with_a_call() {
 }
 
 #[test]
+fn on_vertex_every_address_has_a_media_type() {
+    let pivot = json!({"messages": [{"role": "user", "content": [
+        {"type": "image_url", "image_url": "https://example.com/a.HEIC?size=2"},
+        {"type": "image_url", "image_url": "https://example.com/photos/7"},
+        {"type": "file", "file": {"file_data": "https://example.com/papers/1.2"}},
+    ]}]});
+    for (facts, expected) in [
+        ("{}", [Some("image/heic"), None, None]),
+        (r#"{"project":"p"}"#, ["image/heic", "image/jpeg", "application/pdf"].map(Some)),
+    ] {
+        let target = Target::new("g").with_facts(facts);
+        let sent = Exchange::<Gemini>::new(&target, "chat", pivot.clone()).unwrap();
+        let parts = &sent.body["contents"][0]["parts"];
+        assert_eq!([0_usize, 1, 2].map(|at| parts[at]["fileData"]["mimeType"].as_str()), expected);
+    }
+}
+
+#[test]
 fn schemas_go_up_untouched() {
     let schema = json!({"type": "object", "additionalProperties": false,
         "properties": {"const": {"type": "array", "uniqueItems": true, "madeUp": 1}}});

@@ -44,6 +44,10 @@ fn direct(request: &Received) -> Result<Received, String> {
             !has_id || !model.starts_with("gemini-2"),
             "Unknown name \"id\": Cannot find field.",
         )?;
+        let parts = body.list("contents").iter().flat_map(|content| content.list("parts"));
+        for file in parts.filter_map(|part| part.get("fileData")) {
+            file.need("mimeType")?;
+        }
         direct.path = format!("/v1/models/{model}:{method}");
         return Ok(direct);
     }
