@@ -19,8 +19,12 @@ struct Facts {
     project: Option<String>,
 }
 
+pub fn takes_call_ids(target: &Target) -> bool {
+    !target.facts::<Facts>().refuses_call_ids
+}
+
 fn call_id(target: &Target, id: String) -> Option<String> {
-    (!target.facts::<Facts>().refuses_call_ids).then_some(id)
+    takes_call_ids(target).then_some(id)
 }
 
 /// Writes messages that have been arranged and have no system message. Neighbours of one role are

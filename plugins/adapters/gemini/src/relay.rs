@@ -6,6 +6,7 @@ use builtin_common::encoded::{SEALED, standard};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use crate::contents::takes_call_ids;
 use crate::request::refit_thinking;
 use crate::signature::PLACEHOLDER;
 use crate::{Gemini, call, model_id};
@@ -21,7 +22,13 @@ struct Turn<'a> {
 struct Part<'a> {
     #[serde(borrow)]
     thought_signature: Option<Text<'a>>,
-    function_call: Option<IgnoredAny>,
+    function_call: Option<Identified>,
+    function_response: Option<Identified>,
+}
+
+#[derive(Deserialize)]
+struct Identified {
+    id: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -57,11 +64,11 @@ pub fn edit(gemini: &Gemini, target: &Target, request: &Request) -> Result<Relay
         "countTokens" if request.json_length("/generateContentRequest").is_some() => {
             let at = object_at(request, "/generateContentRequest".to_owned())?;
             relayed.edits.push(rename(&at));
-            fit_signatures(target, request, &at, &mut relayed.edits)?;
+            fit_history(target, request, &at, &mut relayed.edits)?;
         }
-        "countTokens" => fit_signatures(target, request, "", &mut relayed.edits)?,
+        "countTokens" => fit_history(target, request, "", &mut relayed.edits)?,
         _ => {
-            fit_signatures(target, request, "", &mut relayed.edits)?;
+            fit_history(target, request, "", &mut relayed.edits)?;
             fit_settings(target, request, &mut relayed);
             relayed.edits.extend(safety(gemini, request)?);
         }
@@ -77,8 +84,9 @@ fn object_at(request: &Request, pointer: String) -> Result<String, Failure> {
     is_object.then_some(pointer).ok_or_else(|| Failure::invalid("a request has no content"))
 }
 
-/// Google refuses another model's signature, and a turn whose first call has none.
-fn fit_signatures(
+/// Google refuses another model's signature, and a turn whose first call has none. Some models also
+/// refuse the ids of calls.
+fn fit_history(
     target: &Target,
     request: &Request,
     at: &str,
@@ -89,14 +97,23 @@ fn fit_signatures(
     }
     let contents = request.json(&format!("{at}/contents"));
     let turns: Vec<Turn> = from_client("contents", contents.as_deref().unwrap_or("[]"))?;
-    let mut follows_call = false;
+    let (mut follows_call, takes_ids) = (false, takes_call_ids(target));
     for (number, turn) in turns.iter().enumerate() {
         // Google's clients keep each event of a stream as a turn of its own.
         follows_call &= turn.parts.iter().any(|part| part.function_call.is_some());
         for (position, part) in turn.parts.iter().enumerate() {
             let is_first_call =
                 part.function_call.is_some() && !std::mem::replace(&mut follows_call, true);
-            let pointer = || format!("{at}/contents/{number}/parts/{position}/thoughtSignature");
+            let inside = |member: &str| format!("{at}/contents/{number}/parts/{position}/{member}");
+            for (member, value) in [
+                ("functionCall/id", &part.function_call),
+                ("functionResponse/id", &part.function_response),
+            ] {
+                if !takes_ids && value.as_ref().is_some_and(|it| it.id.is_some()) {
+                    edits.push(Edit::remove(inside(member)));
+                }
+            }
+            let pointer = || inside("thoughtSignature");
             match part.thought_signature.as_ref().map(Text::decode) {
                 Some(held) if is_own(target, &held) => {}
                 _ if is_first_call => edits.push(Edit::set(pointer(), PLACEHOLDER)),

@@ -1,4 +1,6 @@
-use agentrouter_sdk::{Embedding, Event, Exchange, FailureKind, StopReason, Usage, fit_identifier};
+use agentrouter_sdk::{
+    Edit, Embedding, Event, Exchange, FailureKind, StopReason, Usage, fit_identifier,
+};
 use serde_json::{Value, json};
 
 use super::*;
@@ -86,6 +88,24 @@ fn on_vertex_every_address_has_a_media_type() {
         let sent = Exchange::<Gemini>::new(&target, "chat", pivot.clone()).unwrap();
         let parts = &sent.body["contents"][0]["parts"];
         assert_eq!([0_usize, 1, 2].map(|at| parts[at]["fileData"]["mimeType"].as_str()), expected);
+    }
+}
+
+#[test]
+fn a_relay_removes_call_ids_for_a_model_that_refuses_them() {
+    let body = json!({"contents": [
+        {"role": "user", "parts": [{"text": "hi"}]},
+        {"role": "model", "parts": [{"functionCall": {"id": "a", "name": "ls"}}]},
+        {"role": "user", "parts": [{"functionResponse": {"id": "a", "name": "ls"}}]},
+    ]});
+    let ids = ["/contents/1/parts/0/functionCall/id", "/contents/2/parts/0/functionResponse/id"];
+    let gemini = Gemini { safety_settings: BTreeMap::new() };
+    for (model, is_removed) in [("gemini-2.5-flash", true), ("gemini-3-flash", false)] {
+        let target = builtin_common::testing::target("vertex", "vertex", model);
+        let edits = relay::edit(&gemini, &target, &Request::new("gemini", &body)).unwrap().edits;
+        for pointer in ids {
+            assert_eq!(edits.contains(&Edit::remove(pointer)), is_removed, "{model}: {pointer}");
+        }
     }
 }
 
