@@ -1,6 +1,6 @@
 //! Turns the pivot into a `generateContent` request, within what the model's generation accepts.
 
-use agentrouter_sdk::json::Json;
+use agentrouter_sdk::json::{Json, RawValue};
 use agentrouter_sdk::openai::Writer;
 use agentrouter_sdk::pivot::{
     ChatRequest, Efforts, Reasoning, ResponseFormat, Role, Tool, ToolChoice, dropped_hints,
@@ -16,8 +16,7 @@ use crate::{Gemini, call};
 
 const MAX_STOPS: usize = 5;
 
-const SAMPLING: &[(&str, &str)] =
-    &[("temperature", "temperature"), ("top_p", "topP"), ("seed", "seed")];
+const SAMPLING: &[(&str, &str)] = &[("temperature", "temperature"), ("top_p", "topP")];
 
 /// The output limit for a model that the catalogue does not know. Every recent one takes it.
 const CAUTIOUS_OUTPUT_LIMIT: u32 = 65_535;
@@ -121,7 +120,16 @@ fn generation_config<'a>(
     for (name, renamed) in SAMPLING {
         config.insert(*renamed, chat.rest.take_for(target, name));
     }
+    config.insert("seed", chat.rest.take_for(target, "seed").map(narrow_seed));
     Ok(config)
+}
+
+/// Gemini's seed has 32 bits with a sign, where other APIs have 64.
+fn narrow_seed(seed: &RawValue) -> Json<'_> {
+    match seed.get().parse::<i128>() {
+        Ok(wide) if i32::try_from(wide).is_err() => Json::from(wide.rem_euclid(1 << 31) as u32),
+        _ => seed.into(),
+    }
 }
 
 /// A `thinkingConfig` as a client of Gemini's own API wrote it.

@@ -142,6 +142,14 @@ fn a_forced_call_goes_without_the_answers_format() {
 }
 
 #[test]
+fn a_seed_is_brought_within_32_bits() {
+    for (asked, sent) in [(-7_i64, -7), (2_147_483_647, i32::MAX), (4_294_967_301, 5)] {
+        let body = ask("g", json!({"seed": asked})).unwrap().body;
+        assert_eq!(body["generationConfig"]["seed"], sent);
+    }
+}
+
+#[test]
 fn thinking_follows_the_generation_of_the_model() {
     for (model, effort, config, dropped) in [
         (

@@ -86,6 +86,8 @@ impl Provider for Gemini {
                 || body["generationConfig"]["responseMimeType"] != "application/json",
             "a forced function call cannot have a JSON response type",
         )?;
+        let seed = body["generationConfig"]["seed"].as_i64();
+        check(seed.is_none_or(|seed| i32::try_from(seed).is_ok()), "`seed` must be an int32")?;
         conversation.max_tokens = body["generationConfig"]["maxOutputTokens"].as_u64();
         conversation.schema = body["generationConfig"].get("responseJsonSchema").cloned();
         rules::tool_use(&conversation, |name| {
