@@ -87,6 +87,21 @@ async fn a_schema_in_googles_form_becomes_json_schema() {
 }
 
 #[tokio::test]
+async fn a_response_format_is_read_as_the_older_fields_are() {
+    let rig = Rig::start().await;
+    let schema = json!({ "type": "object", "properties": { "a": { "type": "string" } } });
+    for format in [
+        json!({ "text": { "mimeType": "APPLICATION_JSON", "schema": schema } }),
+        json!([{ "text": { "mime_type": "application/json", "schema": schema } }]),
+    ] {
+        let mut body = hello();
+        body["generationConfig"] = json!({ "response_format": format });
+        Gemini.read(&post(&rig.gateway, "openai", &body).await);
+        assert_eq!(rig.heard().schema.as_ref(), Some(&schema));
+    }
+}
+
+#[tokio::test]
 async fn what_only_google_can_serve_is_relayed_or_refused_by_name() {
     let rig = Rig::start().await;
     let file =
@@ -96,6 +111,7 @@ async fn what_only_google_can_serve_is_relayed_or_refused_by_name() {
         ("cachedContent", json!("cachedContents/1"), "cachedContent"),
         ("generationConfig", json!({ "candidateCount": 2 }), "candidateCount"),
         ("generationConfig", json!({ "responseModalities": ["IMAGE"] }), "responseModalities"),
+        ("generationConfig", json!({ "responseFormat": { "image": {} } }), "responseFormat"),
         ("contents", file, "only Google"),
     ] {
         let mut body = hello();

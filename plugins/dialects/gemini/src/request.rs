@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use crate::State;
 use crate::contents::{self, Turn};
-use crate::schema::{self, members, word};
+use crate::schema::{self, list, members, word};
 
 /// Gemini's names for settings, each with the pivot's.
 const SAMPLING: [(&str, &str); 6] = [
@@ -64,6 +64,15 @@ struct Thinking {
     include_thoughts: Option<bool>,
     thinking_budget: Option<f64>,
     thinking_level: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TextFormat<'a> {
+    #[serde(alias = "mime_type")]
+    mime_type: Option<String>,
+    #[serde(borrow)]
+    schema: Option<&'a RawValue>,
 }
 
 pub fn decode(body: &str, stream: bool) -> Result<Decoded<State>, Failure> {
@@ -158,8 +167,22 @@ fn format<'a: 's, 's>(
     converted: Option<&'s RawValue>,
     losses: &mut Losses,
 ) -> Result<Option<ResponseFormat<'s>>, Failure> {
-    let schema = config.take_raw("responseJsonSchema").or(converted);
-    Ok(match (config.take::<String>("responseMimeType")?.as_deref(), schema) {
+    let mut schema: Option<&'s RawValue> = config.take_raw("responseJsonSchema").or(converted);
+    let mut media_type = config.take::<String>("responseMimeType")?;
+    // This succeeds the three older fields. Vertex AI has it as a list.
+    for format in config.take_raw("responseFormat").map(list).transpose()?.unwrap_or_default() {
+        let (text, media) = Fields::split::<TextFormat>(format.get(), "text")?;
+        if media.into_iter().next().is_some() {
+            losses.relay_only("a `responseFormat` other than `text`", "leave it out");
+        }
+        if let Some(text) = text {
+            schema = text.schema.or(schema);
+            // The type is an enum here, as in `APPLICATION_JSON`.
+            media_type =
+                text.mime_type.map(|it| it.to_lowercase().replace('_', "/")).or(media_type);
+        }
+    }
+    Ok(match (media_type.as_deref(), schema) {
         (None | Some("application/json"), Some(schema)) => {
             let name = "response".to_owned();
             Some(ResponseFormat::Schema { name, description: None, schema, strict: None })

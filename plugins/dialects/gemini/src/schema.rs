@@ -77,7 +77,7 @@ fn level(schema: &RawValue, depth: u8) -> Result<Json<'_>, Failure> {
 }
 
 /// One value may stand for a list of one.
-fn list(value: &RawValue) -> Result<Vec<&RawValue>, Failure> {
+pub fn list(value: &RawValue) -> Result<Vec<&RawValue>, Failure> {
     if value.get().starts_with('[') { from_client("schema", value.get()) } else { Ok(vec![value]) }
 }
 
