@@ -102,6 +102,15 @@ async fn a_response_format_is_read_as_the_older_fields_are() {
 }
 
 #[tokio::test]
+async fn a_setting_for_googles_cache_is_only_a_hint() {
+    let rig = Rig::start().await;
+    let mut body = hello();
+    body["cacheControl"] = json!({ "mode": "OFF" });
+    let reply = post(&rig.gateway, "openai", &body).await;
+    assert_eq!((reply.status, dropped(&reply)), (200, "cacheControl"));
+}
+
+#[tokio::test]
 async fn what_only_google_can_serve_is_relayed_or_refused_by_name() {
     let rig = Rig::start().await;
     let file =

@@ -115,7 +115,7 @@ pub fn decode(body: &str, stream: bool) -> Result<Decoded<State>, Failure> {
         config.take_raw(name).into_iter().for_each(|value| chat.rest.insert(in_pivot, value));
     }
     note_rest(config, &mut losses)?;
-    for hint in ["safetySettings", "labels"] {
+    for hint in ["safetySettings", "labels", "cacheControl"] {
         fields.take_raw(hint).into_iter().for_each(|_| losses.drop_hint(hint));
     }
     Ok(losses.finish(chat, fields, &[], state))
