@@ -115,6 +115,8 @@ async fn what_only_google_can_serve_is_relayed_or_refused_by_name() {
     let rig = Rig::start().await;
     let file =
         json!([{ "role": "user", "parts": [{ "fileData": { "fileUri": "gs://b/a.pdf" } }] }]);
+    let pdf = json!({ "mimeType": "application/pdf", "data": "JVBERi0=" });
+    let page = json!({ "inlineData": pdf, "documentMetadata": { "startPage": 2, "endPage": 2 } });
     for (member, value, word) in [
         ("tools", json!([{ "googleSearch": {} }]), "web_search"),
         ("cachedContent", json!("cachedContents/1"), "cachedContent"),
@@ -122,6 +124,7 @@ async fn what_only_google_can_serve_is_relayed_or_refused_by_name() {
         ("generationConfig", json!({ "responseModalities": ["IMAGE"] }), "responseModalities"),
         ("generationConfig", json!({ "responseFormat": { "image": {} } }), "responseFormat"),
         ("contents", file, "only Google"),
+        ("contents", json!([{ "role": "user", "parts": [page] }]), "part of a file"),
     ] {
         let mut body = hello();
         body[member] = value.clone();

@@ -37,6 +37,10 @@ pub struct Part<'a> {
     code_execution_result: Option<IgnoredAny>,
     tool_call: Option<IgnoredAny>,
     tool_response: Option<IgnoredAny>,
+    document_metadata: Option<IgnoredAny>,
+    spreadsheet_metadata: Option<IgnoredAny>,
+    audio_metadata: Option<IgnoredAny>,
+    video_metadata: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -156,6 +160,15 @@ impl<'a> History<'a, '_> {
     fn content(&mut self, part: Part<'a>, said: &mut Vec<pivot::Part<'a>>) -> Result<(), Failure> {
         let hosted =
             [part.executable_code, part.code_execution_result, part.tool_call, part.tool_response];
+        let ranges = [
+            part.document_metadata,
+            part.spreadsheet_metadata,
+            part.audio_metadata,
+            part.video_metadata,
+        ];
+        if ranges.iter().any(Option::is_some) {
+            self.losses.relay_only("metadata that selects part of a file", "send only that part");
+        }
         let before = said.len();
         said.extend(part.text.map(Into::into));
         for media in [part.inline_data, part.file_data].into_iter().flatten() {
