@@ -4,6 +4,7 @@ mod messages;
 mod relay;
 mod reply;
 mod request;
+mod schema;
 #[cfg(test)]
 mod tests;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use agentrouter_sdk::json::{Fields, Json, Text};
 use agentrouter_sdk::openai::{ThinkTags, Writer};
 use agentrouter_sdk::pivot::{
-    ChatRequest, CompletionRequest, EmbeddingsRequest, Reasoning, ResponseFormat, ToolChoice,
+    ChatRequest, CompletionRequest, EmbeddingsRequest, Reasoning, ResponseFormat, Tool, ToolChoice,
     dropped_hints,
 };
 use agentrouter_sdk::{Call, Failure, Framing, Target, Translation, clamp_output, object};
@@ -14,7 +14,7 @@ use builtin_common::ollama::SAMPLING;
 use serde::Deserialize;
 
 use crate::reply::Decoder;
-use crate::{Ollama, call, messages};
+use crate::{Ollama, call, messages, schema};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -56,10 +56,17 @@ pub fn chat(
     }
     let think = think(ollama, target, chat.reasoning()?, &mut dropped);
     let (mut writer, calls) = (Writer::default(), WholeCalls::new(&chat));
-    chat.tools.iter_mut().for_each(|tool| tool.strict = None);
+    let schemas: Vec<_> = chat.tools.iter().map(|it| it.parameters.and_then(schema::fit)).collect();
+    let tools = chat.tools.into_iter().zip(&schemas).map(|(tool, fitted)| Tool {
+        name: tool.name,
+        description: tool.description,
+        parameters: fitted.as_deref().or(tool.parameters),
+        strict: None,
+        cache_control: tool.cache_control,
+    });
     let body = object! {
         "messages": messages::write(chat.messages, &mut writer)?,
-        "tools": writer.tools(chat.tools),
+        "tools": writer.tools(tools.collect()),
         "think": think,
         "format": chat.response_format.map(|format| match format {
             ResponseFormat::Object => Json::from("json"),

@@ -46,6 +46,28 @@ fn a_conversation_is_never_cut_and_the_client_overrides_defaults() {
 }
 
 #[test]
+fn a_tools_schema_is_fitted_to_ollamas_types() {
+    let sent = |schema: &Value| {
+        let pivot = json!({"tools": [{"function": {"name": "f", "parameters": schema}}]});
+        let body = say(&Target::new("m"), json!("hi"), pivot).unwrap().body;
+        body["tools"][0]["function"]["parameters"].clone()
+    };
+    let asked = json!({"type": ["object", "null"], "required": ["any"], "properties": {
+        "any": true,
+        "either": {"anyOf": [false, {"type": ["string", "null"], "required": true}]},
+        "required": {"properties": {"inner": true}, "additionalProperties": false},
+    }});
+    let expected = json!({"type": "object", "required": ["any"], "properties": {
+        "any": {},
+        "either": {"anyOf": [{"not": {}}, {"type": ["string", "null"]}]},
+        "required": {"properties": {"inner": {}}, "additionalProperties": false},
+    }});
+    assert_eq!(sent(&asked), expected);
+    let usual = json!({"type": "object", "properties": {"a": {"default": null, "items": true}}});
+    assert_eq!(sent(&usual), usual);
+}
+
+#[test]
 fn thinking_is_asked_for_only_where_it_cannot_be_refused() {
     for (model, options, effort, think) in [
         ("llama3", "{}", Some("high"), json!(null)),

@@ -22,6 +22,10 @@ impl Provider for Ollama {
             schema: body.get("format").filter(|format| format.is_object()).cloned(),
             ..Conversation::new(body.need("model")?).streamed(body["stream"] != false)
         };
+        for tool in &conversation.tools {
+            check(!tool.parameters["type"].is_array(), "the parameters' `type` must be a string")?;
+            check_schema(&tool.parameters)?;
+        }
         match request.path.as_str() {
             "/api/generate" => conversation.inputs = vec![body.need("prompt")?.into()],
             "/api/embed" => {
@@ -72,6 +76,15 @@ impl Provider for Ollama {
     fn overflow(&self) -> Value {
         self.error(400, "the input length exceeds the context length")
     }
+}
+
+/// The server reads these members of a schema into fixed types.
+fn check_schema(schema: &Value) -> Result<(), String> {
+    check(schema.is_object() || schema.is_null(), "a schema must be an object")?;
+    let required = &schema["required"];
+    check(required.is_array() || required.is_null(), "`required` must be a list")?;
+    let properties = schema["properties"].as_object().into_iter().flat_map(|it| it.values());
+    properties.chain(schema.list("anyOf")).try_for_each(check_schema)
 }
 
 fn line(object: &Value) -> Frame {
