@@ -58,6 +58,30 @@ async fn a_prompt_is_a_chat_unless_it_is_raw_or_has_a_suffix() {
 }
 
 #[tokio::test]
+async fn the_schemas_that_ollamas_libraries_write_become_json_schema() {
+    let rig = Rig::start().await;
+    let from_python = json!({ "type": "object", "required": ["id"], "properties": {
+        "id": { "type": "integer, string", "description": "Which" },
+        "tags": { "type": "array" },
+    } });
+    let repaired = json!({ "type": "object", "required": ["id"], "properties": {
+        "id": { "type": ["integer", "string"], "description": "Which" },
+        "tags": { "type": "array", "items": {} },
+    } });
+    let from_go = json!({ "type": "", "properties": null });
+    for (written, expected) in
+        [(from_python, repaired), (from_go, json!({ "type": "object", "properties": {} }))]
+    {
+        let body = json!({
+            "model": "openai", "messages": [{ "role": "user", "content": "Hi" }],
+            "tools": [{ "type": "function", "function": { "name": "f", "parameters": written } }],
+        });
+        Ollama.read(&rig.gateway.post("/api/chat", &body).send().await);
+        assert_eq!(rig.heard().tools[0].parameters, expected);
+    }
+}
+
+#[tokio::test]
 async fn texts_are_embedded() {
     let rig = Rig::start().await;
     for model in ["ollama", "openai", "gemini"] {

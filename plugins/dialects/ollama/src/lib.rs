@@ -3,6 +3,7 @@
 mod messages;
 mod reply;
 mod request;
+mod schema;
 
 use agentrouter_sdk::{
     Decoded, Dialect, Ending, Event, Failure, Next, Reply, Request, Sent, object,

@@ -9,7 +9,7 @@ use builtin_common::ollama::SAMPLING;
 use serde::Deserialize;
 
 use crate::messages::{self, Turn};
-use crate::{Route, State};
+use crate::{Route, State, schema};
 
 #[derive(Deserialize)]
 struct Declaration<'a> {
@@ -28,13 +28,17 @@ struct Function<'a> {
 pub fn chat(body: &str) -> Result<Decoded<State>, Failure> {
     let (turns, mut fields) = Fields::split::<Vec<Turn>>(body, "messages")?;
     let mut losses = Losses::new("ollama");
+    let tools = fields.take::<Vec<Declaration>>("tools")?.unwrap_or_default();
+    let schemas: Vec<_> =
+        tools.iter().map(|it| it.function.parameters.and_then(schema::repair)).collect();
     let mut chat = settings(&mut fields, &mut losses)?;
     chat.messages = messages::read(turns.unwrap_or_default());
     if chat.messages.is_empty() {
         losses.relay_only("a request with no messages, which loads the model,", "send one");
     }
-    for Declaration { function } in fields.take::<Vec<_>>("tools")?.unwrap_or_default() {
+    for (Declaration { function }, repaired) in tools.into_iter().zip(&schemas) {
         let Function { name, description, parameters } = function;
+        let parameters = repaired.as_deref().or(parameters);
         chat.tools.push(Tool { name, description, parameters, strict: None, cache_control: None });
     }
     let state = state(Route::Chat, &chat);
