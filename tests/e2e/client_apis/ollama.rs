@@ -82,6 +82,16 @@ async fn the_schemas_that_ollamas_libraries_write_become_json_schema() {
 }
 
 #[tokio::test]
+async fn a_seed_of_minus_one_is_no_seed() {
+    let rig = Rig::start().await;
+    for (seed, sent) in [(-1, Value::Null), (0, json!(0))] {
+        let body = json!({ "model": "openai", "prompt": "Hi", "options": { "seed": seed } });
+        assert_eq!(rig.gateway.post("/api/generate", &body).send().await.status, 200);
+        assert_eq!(rig.mock.last().body["seed"], sent);
+    }
+}
+
+#[tokio::test]
 async fn texts_are_embedded() {
     let rig = Rig::start().await;
     for model in ["ollama", "openai", "gemini"] {

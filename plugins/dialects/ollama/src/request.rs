@@ -122,6 +122,8 @@ fn settings<'a>(fields: &mut Fields<'a>, losses: &mut Losses) -> Result<ChatRequ
     };
     for (name, value) in options {
         match SAMPLING.contains(&name.as_str()) {
+            // This is Ollama's default and means a random seed. Elsewhere it is a fixed one.
+            true if name == "seed" && value.get() == "-1" => {}
             true => chat.rest.insert(&name, value),
             false => losses.drop_hint(name),
         }
