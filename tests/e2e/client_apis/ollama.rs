@@ -105,6 +105,21 @@ async fn texts_are_embedded() {
 }
 
 #[tokio::test]
+async fn an_input_may_be_an_object_and_only_ollama_gets_its_media() {
+    let rig = Rig::start().await;
+    let embed = async |model: &str, input: Value| {
+        rig.gateway.post("/api/embed", &json!({ "model": model, "input": input })).send().await
+    };
+    assert_eq!(embed("openai", json!(["a", { "text": "b" }])).await.status, 200);
+    assert_eq!(rig.heard().inputs, ["a", "b"]);
+
+    let picture = json!({ "text": "b", "image": "iVBORw0KGgo=" });
+    assert_mentions(&Ollama.error(&embed("openai", picture.clone()).await, 400), &["not text"]);
+    assert_eq!(embed("ollama", picture.clone()).await.status, 200);
+    assert_eq!(rig.mock.last().body["input"], picture);
+}
+
+#[tokio::test]
 async fn a_name_means_the_same_with_or_without_latest_to_rules_too() {
     let mock = Mock::start().await;
     let models = ["plain", "tagged:latest", "hf.co/org/m:Q4", "secret", "other"]

@@ -1,7 +1,7 @@
 //! The requests of `/api/chat`, `/api/generate` and `/api/embed` as the pivot. The gateway has
 //! already put their names in the description's spelling.
 
-use agentrouter_sdk::json::{Fields, Json, RawValue, Text, TextOr};
+use agentrouter_sdk::json::{Fields, Json, RawValue, Text, TextOr, from_client};
 use agentrouter_sdk::pivot::{ChatRequest, ResponseFormat, Role, Tool, required};
 use agentrouter_sdk::{Decoded, Failure, object};
 use builtin_common::client::{Conversation, Losses};
@@ -87,11 +87,28 @@ pub fn generate(body: &str) -> Result<Decoded<State>, Failure> {
 }
 
 pub fn embed(body: &str) -> Result<Decoded<State>, Failure> {
-    let (input, mut fields) = Fields::split::<TextOr<Vec<Text>>>(body, "input")?;
-    let input = required(input, "input")?.into_list();
+    let (given, mut fields) = Fields::split::<&RawValue>(body, "input")?;
+    let given = required(given, "input")?;
+    let items: Vec<&RawValue> =
+        if given.get().starts_with('[') { from_client("input", given.get())? } else { vec![given] };
+    let mut losses = Losses::new("ollama");
+    let input = items.into_iter().map(|item| text_to_embed(item, &mut losses));
+    let input = input.collect::<Result<Vec<_>, _>>()?;
     let pivot = object! { "input": input, "dimensions": fields.take_count("dimensions")?.filter(|it| *it > 0) };
     let state = State { route: Route::Embed, hides_thinking: true };
-    Ok(finish(pivot, fields, Losses::new("ollama"), state))
+    Ok(finish(pivot, fields, losses, state))
+}
+
+/// An item is a text, or an object with any of `text`, `image` and `audio`.
+fn text_to_embed<'a>(item: &'a RawValue, losses: &mut Losses) -> Result<Text<'a>, Failure> {
+    if !item.get().starts_with('{') {
+        return from_client("input", item.get());
+    }
+    let (text, media) = Fields::split::<Text>(item.get(), "text")?;
+    if media.into_iter().next().is_some() {
+        losses.relay_only("an `input` that is not text", "leave it out");
+    }
+    Ok(text.unwrap_or_else(|| Text::new("")))
 }
 
 fn finish(pivot: Json, left: Fields, mut losses: Losses, state: State) -> Decoded<State> {

@@ -29,7 +29,14 @@ impl Provider for Ollama {
         match request.path.as_str() {
             "/api/generate" => conversation.inputs = vec![body.need("prompt")?.into()],
             "/api/embed" => {
-                conversation.inputs = rules::strings(&body["input"])?;
+                let input = &body["input"];
+                let items = input.as_array().map_or(std::slice::from_ref(input), Vec::as_slice);
+                for item in items {
+                    rules::only(item, &["text", "image", "audio"])?;
+                    let text = item.is_object().then(|| item["text"].as_str().unwrap_or_default());
+                    let text = text.or(item.as_str()).ok_or("invalid input type")?;
+                    conversation.inputs.push(text.to_owned());
+                }
                 conversation.stream = false;
             }
             _ => {
