@@ -1,3 +1,5 @@
+use serde::Deserialize;
+
 use crate::json::RawValue;
 use crate::openai::{Members, relayed_objects};
 use crate::{Edit, Failure, Request, Target};
@@ -6,6 +8,12 @@ use crate::{Edit, Failure, Request, Target};
 /// ids, so a relay removes them.
 pub const ITEM_ID_MARK: &str = "_agentrouter_";
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Facts {
+    openai_service: bool,
+}
+
 /// Restores the encrypted items that this target issued, and removes the reasoning and ids that it
 /// would refuse.
 pub fn keep_own_reasoning(
@@ -13,7 +21,12 @@ pub fn keep_own_reasoning(
     request: &Request,
     edits: &mut Vec<Edit>,
 ) -> Result<(), Failure> {
-    if !["encrypted_content", ITEM_ID_MARK].iter().any(|sign| request.body_contains(sign)) {
+    // Servers of open models give their reasoning as plain `content`, which OpenAI refuses.
+    let takes_content = !target.facts::<Facts>().openai_service;
+    let mut signs = ["encrypted_content", ITEM_ID_MARK]
+        .into_iter()
+        .chain((!takes_content).then_some("reasoning_text"));
+    if !signs.any(|sign| request.body_contains(sign)) {
         return Ok(());
     }
     let stateless = request.json("/store").is_some_and(|store| store == "false");
@@ -31,9 +44,10 @@ pub fn keep_own_reasoning(
                 true
             }
             Some((None, _)) => false,
+            None if is_reasoning && has_content(&item) => takes_content,
             // Reasoning with no content is only an id, which the upstream can resolve only if it
             // made and stored the item.
-            None => !(is_reasoning && (stateless || is_ours)) || has_content(&item),
+            None => !(is_reasoning && (stateless || is_ours)),
         };
         if is_reasoning {
             orphaned = !usable;

@@ -96,6 +96,20 @@ fn another_issuers_reasoning_is_removed_with_the_ids_that_depend_on_it() {
 }
 
 #[test]
+fn an_open_models_plain_reasoning_does_not_go_to_openai() {
+    let body = json!({"input": [
+        {"type": "reasoning", "id": "rs_1", "content": [{"type": "reasoning_text", "text": "hm"}]},
+        {"type": "function_call", "id": "fc_1"},
+    ]});
+    let removed = ["/input/0", "/input/1/id"].map(Edit::remove);
+    for (model, is_removed) in [("gpt-5.1", true), ("gpt-oss-20b", false)] {
+        let target = builtin_common::testing::target("", "openai", model);
+        let made = edits(&target, "responses", body.clone());
+        assert!(removed.iter().all(|edit| made.contains(edit) == is_removed), "{model}: {made:?}");
+    }
+}
+
+#[test]
 fn tokens_are_counted_below_the_messages_path() {
     let call = relay(&Target::new("m").with_path("/v1"), "count_tokens", json!({})).unwrap().call;
     assert_eq!(call.path, "/v1/messages/count_tokens");

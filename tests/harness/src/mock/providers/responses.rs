@@ -37,6 +37,11 @@ impl Provider for Responses {
             conversation.messages.extend(body[key].as_str().map(|text| Message::new(role, text)));
         }
         for item in body.list("input") {
+            let is_plain = item["type"] == "reasoning" && !item.list("content").is_empty();
+            check(
+                !is_plain || !conversation.model.starts_with("gpt-5"),
+                "a reasoning item's `content` must be empty",
+            )?;
             read_item(item, &mut conversation.messages)?;
         }
         for tool in body.list("tools") {
