@@ -34,11 +34,11 @@ impl Caller {
 
     /// The name under which breakers and queues know this caller.
     pub fn id(&self) -> CallerId {
-        self.key_name().map_or(CallerId::Address(self.address), CallerId::Key)
+        self.account_name().map_or(CallerId::Address(self.address), CallerId::Key)
     }
 
-    pub fn key_name(&self) -> Option<Arc<str>> {
-        self.key.as_ref().map(|key| key.name.clone())
+    pub fn account_name(&self) -> Option<Arc<str>> {
+        self.key.as_ref().map(|key| key.account.name.clone())
     }
 
     pub fn key_view(&self) -> Option<Arc<dyn KeyView>> {

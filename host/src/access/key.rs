@@ -138,6 +138,10 @@ impl KeyView for Key {
         &self.name
     }
 
+    fn account_name(&self) -> &Arc<str> {
+        &self.account.name
+    }
+
     fn team(&self) -> Option<&str> {
         self.team.as_ref().map(|team| &*team.name)
     }

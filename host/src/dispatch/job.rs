@@ -79,7 +79,7 @@ impl Job {
 
     /// An empty reservation for a buffer that is filled on behalf of this job's caller.
     pub fn reserve_memory(&self) -> MemoryReservation {
-        MemoryReservation::new(&self.exchange.snapshot.config.server, self.caller.key_name())
+        MemoryReservation::new(&self.exchange.snapshot.config.server, self.caller.account_name())
     }
 
     /// The request in whose API the answer is written.

@@ -100,7 +100,7 @@ impl Environment for Snapshot {
     fn model_state(&self, name: &str, request: &Request) -> Option<ModelState> {
         let address = request.head.extensions.get().copied().map(CallerId::Address);
         let (caller, targets) = (
-            request.key.as_ref().map(|key| CallerId::Key(key.name().clone())).or(address),
+            request.key.as_ref().map(|key| CallerId::Key(key.account_name().clone())).or(address),
             &self.routing.targets,
         );
         let state = |model: &Arc<Model>| {

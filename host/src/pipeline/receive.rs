@@ -114,7 +114,7 @@ pub async fn receive(
     let permit =
         limited.and_then(|key| Some(RequestPermit::acquire(&key.name, key.max_concurrent?)));
     let permit = permit.transpose()?;
-    let mut memory = MemoryReservation::for_request(server, caller.key_name())?;
+    let mut memory = MemoryReservation::for_request(server, caller.account_name())?;
     let body = body.read(server, &mut memory).await?;
     let is_heavy = encoding.is_some() || body.len() > workers::LARGE_BYTES;
     let unpack = move || {

@@ -13,10 +13,10 @@ use crate::features::session::{Asked, Served};
 
 pub async fn retrieve(exchange: &Exchange, asked: Box<Asked>, caller: &Caller) -> Result<Response> {
     let server = &exchange.snapshot.config.server;
-    let memory = Arc::new(MemoryReservation::for_request(server, caller.key_name())?);
+    let memory = Arc::new(MemoryReservation::for_request(server, caller.account_name())?);
     let served = match asked.serve().await? {
         Served::Whole(body) => {
-            Served::Whole(counted(body, || MemoryReservation::new(server, caller.key_name()))?)
+            Served::Whole(counted(body, || MemoryReservation::new(server, caller.account_name()))?)
         }
         events => events,
     };

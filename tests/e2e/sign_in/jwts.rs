@@ -44,6 +44,18 @@ async fn a_jwt_is_charged_to_its_person_and_team_and_stays_in_the_gateway() {
 }
 
 #[tokio::test]
+async fn two_people_with_one_name_share_no_limit() {
+    let issuer = OpenId::start().await;
+    let limit = "rate_limit.per_key.requests_per_minute = 1\n";
+    let gateway = Gateway::start(&format!("{limit}{}", config(&issuer))).await;
+    let namesake = issuer.jwt_with("ann", json!({ "sub": "another" }));
+
+    assert_eq!(chat(&gateway, &namesake).await, 200);
+    assert_eq!(chat(&gateway, &namesake).await, 429);
+    assert_eq!(chat(&gateway, &issuer.jwt("ann")).await, 200);
+}
+
+#[tokio::test]
 async fn only_a_sound_jwt_of_someone_in_a_team_is_let_in() {
     let issuer = OpenId::start().await;
     let open = "server.allow_anonymous = true\n";

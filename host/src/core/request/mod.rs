@@ -50,6 +50,11 @@ pub trait Environment: Send + Sync {
 pub trait KeyView: Send + Sync {
     fn name(&self) -> &Arc<str>;
 
+    /// The name under which limits, breakers and queues know the key.
+    fn account_name(&self) -> &Arc<str> {
+        self.name()
+    }
+
     fn team(&self) -> Option<&str>;
 
     /// The dollars that it may still spend: the less of what its own budget and its team's leave.

@@ -120,7 +120,7 @@ pub async fn recall(
 
     let (log_bytes, max_bytes) = (size(&entries), snapshot.config.server.max_body_bytes);
     // A small request can bring a large history into memory, so that counts as a body does.
-    let mut memory = MemoryReservation::new(&snapshot.config.server, caller.key_name());
+    let mut memory = MemoryReservation::new(&snapshot.config.server, caller.account_name());
     memory.resize(log_bytes)?;
     let until = bookmark.as_ref().map(|bookmark| bookmark.turn.clone());
     let bytes = log_bytes + request.body.len();

@@ -21,6 +21,7 @@ use crate::period::earliest_today;
 pub struct KeyId(u64);
 
 pub struct Account {
+    /// No two callers have the same, as the keys of two people with one name would.
     pub name: Arc<str>,
     pub id: KeyId,
     /// Names this key's spending in this run. The ledger makes the same name from its rows.

@@ -87,7 +87,7 @@ impl Limits {
         self.key_account(name, secret_hash, true)
     }
 
-    /// The account of a key that has none of the spending of earlier keys with its name.
+    /// The account of a key that shares neither spending nor limits with others of its name.
     pub fn separate_account(&self, name: &str, identity: &Digest) -> Arc<Account> {
         self.key_account(name, identity, false)
     }
@@ -102,6 +102,7 @@ impl Limits {
         let by_name = counts_by_name.then(|| Payer::Name(name.clone()));
         let payers = by_name.into_iter().chain([Payer::Secret(id.to_string().into())]);
         let source = format!("{}:{id}:{name}", self.run).into();
+        let name = if counts_by_name { name } else { format!("{name}#{id}").into() };
         self.open_account(name, id, source, payers)
     }
 

@@ -62,7 +62,7 @@ pub async fn ask(
         400 | 404 | 405 | 410 | 501 => return Ok(None),
         status => return Err(Error::upstream(Kind::Unavailable, &format!("answered {status}"))),
     }
-    let mut memory = MemoryReservation::new(&snapshot.config.server, caller.key_name());
+    let mut memory = MemoryReservation::new(&snapshot.config.server, caller.account_name());
     let mut whole = Vec::new();
     while model.read(&mut body, &mut whole).await? {
         if whole.len() > exchange.max_reply_bytes() {

@@ -78,7 +78,7 @@ pub async fn resolve(
         }
         let added: usize = edits.iter().filter_map(|(_, json)| Some(json.as_ref()?.len())).sum();
         let bytes = request.body.len() + added;
-        let mut memory = MemoryReservation::new(&snapshot.config.server, caller.key_name());
+        let mut memory = MemoryReservation::new(&snapshot.config.server, caller.account_name());
         memory.resize(bytes)?;
         offload_if_large(bytes, async move { edit(&request, &edits, resolution, memory) }).await
     })
