@@ -22,7 +22,7 @@ async fn connections_are_bounded_and_those_of_strangers_go_first() {
     let gateway = start("").await;
     let mut operator = connect(&gateway).await;
     assert_eq!(status(&mut operator, "GET /api/status", TOKEN).await, 200);
-    let before = gateway.descriptors();
+    let before = gateway.sockets();
 
     let mut strangers = Vec::new();
     for (line, expected) in [("GET /", 200), ("GET /api/status", 401)].repeat(150) {
@@ -31,7 +31,7 @@ async fn connections_are_bounded_and_those_of_strangers_go_first() {
         strangers.push(stranger);
     }
 
-    assert!(gateway.descriptors() < before + 140);
+    assert!(gateway.sockets() < before + 140);
     strangers[0].read_to_end().await;
     assert_eq!(status(&mut operator, "GET /api/status", TOKEN).await, 200);
     assert_eq!(status(&mut connect(&gateway).await, "GET /api/status", TOKEN).await, 200);

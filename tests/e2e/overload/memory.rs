@@ -267,13 +267,13 @@ async fn connections_that_serve_nobody_make_way_for_callers() {
     let gate = Gate::default();
     rig.mock.always(Turn::text("one two").held(Point::BeforeLast, &gate));
     let stream = rig.gateway.chat_stream("m", "Hi").bearer(ANN).open().await;
-    let descriptors = rig.gateway.descriptors();
+    let sockets = rig.gateway.sockets();
     let without_key = RawConnection::head("content-length: 1000");
     let mut crowds = Vec::new();
     for sent in ["", "POST /v1", &without_key] {
         crowds.push(rig.crowd(100, sent.as_bytes()).await);
         rig.assert_serves_bob().await;
-        assert!(rig.gateway.descriptors() <= descriptors + 45);
+        assert!(rig.gateway.sockets() <= sockets + 45);
     }
     gate.open();
     assert_eq!(stream.finish().await.answer().text, "one two");

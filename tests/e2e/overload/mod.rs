@@ -60,7 +60,7 @@ async fn idle_and_slow_clients_hold_up_nobody_and_are_dropped() {
     let limits = "server = { idle_timeout_ms = 3000, read_timeout_ms = 3000 }".to_owned();
     let gateway = Gateway::start(&(limits + &echo_block("m"))).await;
     gateway.chat("m", "Hi").send().await.answer();
-    let (descriptors, resident) = (gateway.descriptors(), megabytes(&gateway));
+    let (sockets, resident) = (gateway.sockets(), megabytes(&gateway));
     let mut crowd = connections(&gateway, 300).await;
     let in_body = RawConnection::head("content-length: 60000000") + "{";
     for (connection, sent) in crowd.iter_mut().zip(["", "POST /v1", &in_body].iter().cycle()) {
@@ -69,9 +69,9 @@ async fn idle_and_slow_clients_hold_up_nobody_and_are_dropped() {
 
     gateway.chat("m", "Hi").send().await.answer();
 
-    assert!(gateway.descriptors() >= descriptors + 290);
+    assert!(gateway.sockets() >= sockets + 290);
     assert!(megabytes(&gateway) < resident + 40);
-    eventually("the crowd to be dropped", async || gateway.descriptors() < descriptors + 10).await;
+    eventually("the crowd to be dropped", async || gateway.sockets() < sockets + 10).await;
 }
 
 #[tokio::test]

@@ -217,6 +217,13 @@ impl Gateway {
         fs::read_dir(self.in_proc("fd")).unwrap().count() as u64
     }
 
+    /// Unlike its descriptors, these do not grow when it first opens a database.
+    pub fn sockets(&self) -> u64 {
+        let targets = fs::read_dir(self.in_proc("fd")).unwrap().flatten();
+        let targets = targets.filter_map(|entry| fs::read_link(entry.path()).ok());
+        targets.filter(|target| target.to_string_lossy().starts_with("socket:")).count() as u64
+    }
+
     /// Each plugin instance adds several.
     pub fn memory_mappings(&self) -> u64 {
         read_lossy(&self.in_proc("maps")).lines().count() as u64
