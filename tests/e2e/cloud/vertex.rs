@@ -26,6 +26,8 @@ async fn messages_are_relayed_and_counted() {
     let models = "/v1/projects/keyed-project/locations/us-east5/publishers/anthropic/models";
     let mut body = messages(&format!("vertex/{VERSIONED}"));
     body["novelty"] = 1.into();
+    let mark = json!({ "type": "ephemeral", "scope": "global" });
+    body["system"] = json!([{ "type": "text", "text": "Be brief.", "cache_control": mark }]);
 
     let request = gateway.post("/v1/messages", &body).header("anthropic-version", "2023-06-01");
     let reply = request
@@ -41,6 +43,7 @@ async fn messages_are_relayed_and_counted() {
         (&json!("vertex-2023-10-16"), &json!(1))
     );
     assert_eq!(got.header("anthropic-beta"), Some("novel-2027-01-01"));
+    assert_eq!(got.body["system"][0]["cache_control"], json!({ "type": "ephemeral" }));
 
     mock.once(Turn::text("").usage(Usage::new(4321, 0)));
     let count = gateway.post("/v1/messages/count_tokens", &body).send().await;

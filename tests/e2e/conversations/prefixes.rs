@@ -172,7 +172,7 @@ async fn play(
         Api::Messages => upstream.starts_with("anthropic"),
     };
     let with_images: &[Role] = match api {
-        _ if !has_images || matches!(upstream, "codex" | "deepseek" | "qwen" | "llama") => &[],
+        _ if !has_images || matches!(upstream, "codex" | "deepseek" | "qwen") => &[],
         Api::Chat => &[Role::User],
         _ => &[Role::User, Role::Tool],
     };

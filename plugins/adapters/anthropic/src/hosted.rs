@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use agentrouter_sdk::json::{Fields, Json, RawValue};
-use agentrouter_sdk::{Call, Edit, Failure, Framing, Request, Target, Translation};
+use agentrouter_sdk::{Call, Edit, Failure, Framing, Relayed, Request, Target, Translation};
 use builtin_common::anthropic::VERSION;
 use serde::Deserialize;
 
@@ -60,7 +60,9 @@ impl Protocol {
 pub type Changes = Vec<(&'static str, Json<'static>)>;
 
 /// Adds the changes to a relay's edits, in place of any earlier edit of the same members.
-pub fn edit(request: &Request, edits: &mut Vec<Edit>, changes: Changes) {
+pub fn edit(request: &Request, relayed: &mut Relayed, changes: Changes) {
+    remove_cache_scopes(request, relayed);
+    let edits = &mut relayed.edits;
     for (name, value) in changes {
         let pointer = format!("/{name}");
         edits.retain(|edit| edit.pointer != pointer);
@@ -68,6 +70,18 @@ pub fn edit(request: &Request, edits: &mut Vec<Edit>, changes: Changes) {
             edits.push(Edit::set(pointer, value));
         } else if request.json(&pointer).is_some() {
             edits.push(Edit::remove(pointer));
+        }
+    }
+}
+
+/// A mark's `scope` belongs to a beta that the clouds refuse. It can stand only before the messages.
+fn remove_cache_scopes(request: &Request, relayed: &mut Relayed) {
+    for list in ["/system", "/tools"] {
+        for position in 0..request.json_length(list).unwrap_or(0) {
+            let scope = format!("{list}/{position}/cache_control/scope");
+            if request.json(&scope).is_some() && !relayed.replaces_parent_of(&scope) {
+                relayed.edits.push(Edit::remove(scope));
+            }
         }
     }
 }

@@ -33,7 +33,7 @@ pub fn aim(call: &mut Call, target: &Target, streams: bool, mut betas: Vec<Strin
 pub fn relay(target: &Target, request: &Request, mut relayed: Relayed) -> Result<Relayed, Failure> {
     let betas = request.json("/anthropic_beta").and_then(|betas| serde_json::from_str(&betas).ok());
     let changes = aim(&mut relayed.call, target, request.streamed(), betas.unwrap_or_default());
-    hosted::edit(request, &mut relayed.edits, changes);
+    hosted::edit(request, &mut relayed, changes);
     if request.api() == "count_tokens" {
         relayed.call.path = path::count_tokens(target);
         relayed.edits = wrap_for_counting(&request.body(), &relayed.edits)?;

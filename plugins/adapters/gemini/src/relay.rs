@@ -11,6 +11,14 @@ use crate::request::refit_thinking;
 use crate::signature::PLACEHOLDER;
 use crate::{Gemini, call, model_id};
 
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Body<'a> {
+    #[serde(borrow)]
+    contents: Option<Vec<Turn<'a>>>,
+    generate_content_request: Option<Box<Body<'a>>>,
+}
+
 #[derive(Deserialize)]
 struct Turn<'a> {
     #[serde(borrow, default, deserialize_with = "nullable")]
@@ -95,8 +103,12 @@ fn fit_history(
     if !request.body_contains("thoughtSignature") && !request.body_contains("functionCall") {
         return Ok(());
     }
-    let contents = request.json(&format!("{at}/contents"));
-    let turns: Vec<Turn> = from_client("contents", contents.as_deref().unwrap_or("[]"))?;
+    let body = request.skeleton();
+    let mut body: Body = from_client("contents", &body)?;
+    if !at.is_empty() {
+        body = *body.generate_content_request.unwrap_or_default();
+    }
+    let turns = body.contents.unwrap_or_default();
     let (mut follows_call, takes_ids) = (false, takes_call_ids(target));
     for (number, turn) in turns.iter().enumerate() {
         // Google's clients keep each event of a stream as a turn of its own.

@@ -84,7 +84,7 @@ impl Adapter for Vertex {
         } else {
             changes.push(("model", Json::Absent));
         }
-        hosted::edit(request, &mut relayed.edits, changes);
+        hosted::edit(request, &mut relayed, changes);
         Ok(Some(relayed))
     }
 
@@ -140,7 +140,7 @@ impl Vertex {
         let path = std::mem::take(&mut relayed.call.path);
         let method = path.rsplit(':').next().unwrap_or_default();
         self.aim(&mut relayed.call, target, &model_id(target), method);
-        relayed.edits.extend(contents::edits(target, request));
+        relayed.edits.extend(contents::fit_roles(request));
         Ok(Some(relayed))
     }
 

@@ -143,12 +143,7 @@ fn results<'a>(
 
 fn call_id(form: CallIds, id: &str) -> String {
     if form == CallIds::NineCharacters {
-        if id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-            return id.to_owned();
-        }
-        // No id fits a length of 0, so this ends in a hash that is the same on every turn.
-        let stand_in = fit_identifier(id, 0);
-        return stand_in[stand_in.len() - 9..].to_owned();
+        return form.fit(id);
     }
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.:-".contains(&byte);
     match (1..=MAX_NAME).contains(&id.len()) && id.bytes().all(is_allowed) {
