@@ -72,6 +72,7 @@ pub fn chat_body<'a>(
     rules: &Rules,
 ) -> Result<Body<'a>, Failure> {
     issued::keep_own(target, &mut chat.messages);
+    rules.ask_for_json(&mut chat);
     let mut writer = Writer::new(*rules);
     let forces_tool = chat.tool_choice.as_ref().is_some_and(ToolChoice::is_forced);
     let asked = chat.reasoning_effort.as_deref();

@@ -1,7 +1,8 @@
 use serde::Deserialize;
 
 use super::ThinkingSwitch;
-use crate::pivot::{ChatRequest, Efforts};
+use crate::json::Text;
+use crate::pivot::{ChatRequest, Efforts, Message, ResponseFormat, Role};
 use crate::tool_names::stable_hash;
 use crate::{Target, fit_identifier};
 
@@ -35,6 +36,8 @@ pub struct Rules {
     pub text_only: bool,
     /// The server takes `cache_control` on tools and on parts of content.
     pub takes_cache_marks: bool,
+    /// The server refuses JSON mode unless the conversation has the word "JSON".
+    pub needs_word_for_json: bool,
     /// Further request fields that go up as they are.
     pub extra_fields: &'static [&'static str],
 }
@@ -113,7 +116,7 @@ pub enum CallIds {
 impl CallIds {
     /// The id, or a stand-in that is the same on every turn. An id that fits is kept, because some
     /// models read meaning into the ids that they wrote.
-    pub(super) fn fit(self, id: &str) -> String {
+    pub fn fit(self, id: &str) -> String {
         const DIGITS: &[u8] = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
         match self {
             Self::Any if id.len() <= MAX_ID_LENGTH => id.into(),
@@ -148,11 +151,28 @@ impl Rules {
         system_anywhere: true,
         text_only: false,
         takes_cache_marks: false,
+        needs_word_for_json: true,
         extra_fields: &["prompt_cache_key", "safety_identifier"],
     };
 
     pub(super) fn most_output(&self, target: &Target) -> Option<u32> {
         target.max_output_tokens().or(self.output_limit).or_else(|| target.output_limit())
+    }
+
+    /// Clients of other APIs do not know that they must name JSON. Only the conversation's opening
+    /// is searched, so that every turn begins alike.
+    pub fn ask_for_json(&self, chat: &mut ChatRequest) {
+        if !self.needs_word_for_json
+            || !matches!(chat.response_format, Some(ResponseFormat::Object))
+        {
+            return;
+        }
+        let mut opening = chat.messages.iter().take_while(|it| it.role != Role::Assistant);
+        if !opening.any(|message| message.text().decode().to_ascii_lowercase().contains("json")) {
+            let lead = chat.messages.iter().take_while(|it| it.role == Role::System).count();
+            let line = Message::new(Role::System, vec![Text::new("Answer in JSON.").into()]);
+            chat.messages.insert(lead, line);
+        }
     }
 
     /// Lowers the effort to one that chat takes, and returns the hint that is lost, if any.

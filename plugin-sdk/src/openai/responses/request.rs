@@ -22,6 +22,7 @@ pub fn body<'a>(
     if !chat.stop.is_empty() {
         return Err(Failure::unsupported("stop strings").with_param("stop"));
     }
+    rules.ask_for_json(&mut chat);
     let mut writer = Writer::new(*rules);
     let asked = chat.reasoning_effort.as_deref();
     let effort = asked.and_then(|asked| rules.effort(target, "effort", asked, common_efforts()));

@@ -42,6 +42,7 @@ fn rules(target: &Target, replay: Replay) -> Rules {
         max_stops: Some(16),
         text_only: !takes_images(target),
         replay,
+        needs_word_for_json: true,
         ..Rules::default()
     }
 }

@@ -45,6 +45,10 @@ pub fn translate(
     carried.extend(options.explicit_cache.then_some("cache_control"));
     let mut dropped = chat.nested_hints(&carried);
 
+    let mut writer = Writer { names: ToolNames::avoiding(RESERVED_TOOLS), ..Writer::default() };
+    (writer.rules.text_only, writer.rules.needs_word_for_json) = (service == Service::Text, true);
+    writer.rules.ask_for_json(&mut chat);
+
     let mut parameters = object! { "result_format": "message" };
     let model = Model::of(target);
     let thinking = options.thinking.unwrap_or(model.thinking);
@@ -65,8 +69,6 @@ pub fn translate(
     chat.rest.carry(SAMPLING, &mut parameters);
     dropped.extend(dropped_hints(chat.rest)?);
 
-    let mut writer = Writer { names: ToolNames::avoiding(RESERVED_TOOLS), ..Writer::default() };
-    writer.rules.text_only = service == Service::Text;
     // Only some models take `required`, but all take a tool's name.
     let choice = match (chat.tool_choice, chat.tools.as_slice()) {
         (Some(ToolChoice::Required), [only]) => Some(ToolChoice::Named(only.name.clone())),

@@ -93,3 +93,22 @@ fn a_server_that_lists_only_messages_serves_other_clients_through_chat() {
     let sent = translate(&Target::new("m").with_apis(&["messages"]), json!({"messages": []}));
     assert_eq!(sent.unwrap().call.path, "/v1/chat/completions");
 }
+
+#[test]
+fn json_mode_is_named_in_the_opening_for_openai_alone() {
+    let opening = |preset, apis, said: &[&str]| {
+        let turns = ["user", "assistant", "user"].iter().zip(said);
+        let messages: Value =
+            turns.map(|(role, it)| json!({"role": role, "content": it})).collect();
+        let pivot = json!({"messages": messages, "response_format": {"type": "json_object"}});
+        let target = builtin_common::testing::target(preset, "openai", "m").with_apis(apis);
+        let body = translate(&target, pivot).unwrap().body;
+        body.get("input").unwrap_or(&body["messages"])[0]["content"].clone()
+    };
+    for apis in [&["chat"], &["responses"]] {
+        assert_eq!(opening("openai", apis, &["Hi"]), "Answer in JSON.");
+        assert_eq!(opening("openai", apis, &["Hi", "{}", "More json"]), "Answer in JSON.");
+        assert_eq!(opening("openai", apis, &["As Json"]), "As Json");
+        assert_eq!(opening("vllm", apis, &["Hi"]), "Hi");
+    }
+}
