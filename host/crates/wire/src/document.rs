@@ -1,15 +1,13 @@
-//! A JSON body that is checked once and then read as slices, without building a tree.
+//! A JSON body that is checked and indexed in one pass, and then read as slices.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
-use std::ops::Range;
-use std::sync::Arc;
+use std::sync::OnceLock;
 
 use bytes::Bytes;
-use parking_lot::Mutex;
+use memchr::memmem::Finder;
 use smallvec::SmallVec;
 
-use super::scan::{Child, Malformed, children};
+use super::scan::{self, Child, Index, Malformed};
 use super::{range_in, unescape};
 
 const WHITESPACE: [char; 4] = [' ', '\t', '\n', '\r'];
@@ -18,15 +16,10 @@ const WHITESPACE: [char; 4] = [' ', '\t', '\n', '\r'];
 pub struct Document {
     /// Always valid UTF-8.
     body: Bytes,
-    root: Range<usize>,
-    /// Printable ASCII is spelt as an escape somewhere, so a search of the text could miss it.
-    pub hides_ascii: bool,
-    top: Arc<[Child]>,
-    pub(super) long_strings: Vec<Child>,
-    /// Marks the references in this document's skeleton.
-    pub(super) nonce: u64,
-    /// The children of the nested containers visited so far, by where each starts.
-    nested: Mutex<BTreeMap<usize, Arc<[Child]>>>,
+    root: Child,
+    pub(super) index: Index,
+    /// Finds the references in this document's skeleton.
+    pub(super) references: OnceLock<Box<Finder<'static>>>,
 }
 
 /// A value in a [`Document`].
@@ -34,6 +27,7 @@ pub struct Document {
 pub struct Node<'a> {
     document: &'a Document,
     raw: &'a str,
+    children: &'a [Child],
 }
 
 impl Document {
@@ -55,18 +49,13 @@ impl Document {
         // SAFETY: one caller has validated the bytes, and the other took them from a `String`.
         let text = unsafe { str::from_utf8_unchecked(&body) };
         let root = text.trim_start_matches('\u{feff}').trim_matches(WHITESPACE);
-        let root = range_in(text, root);
-        let found = children(text, root.clone(), max_values)?;
-        let lists = found.lists.into_iter().map(|(start, elements)| (start, elements.into()));
-        Ok(Self {
-            hides_ascii: found.hides_ascii,
-            body,
-            root,
-            top: found.children.into(),
-            long_strings: found.long_strings,
-            nonce: fastrand::u64(..),
-            nested: Mutex::new(lists.collect()),
-        })
+        let (root, index) = scan::index(text, range_in(text, root), max_values)?;
+        Ok(Self { body, root, index, references: OnceLock::new() })
+    }
+
+    /// Whether printable ASCII is spelt as an escape somewhere, so that a search could miss it.
+    pub fn hides_ascii(&self) -> bool {
+        self.index.hides_ascii
     }
 
     /// Replaces the body with a copy, which releases the buffer that it shared. Returns the copy.
@@ -82,17 +71,17 @@ impl Document {
     }
 
     pub fn root(&self) -> Node<'_> {
-        Node { document: self, raw: &self.text()[self.root.clone()] }
+        self.node(&self.root)
     }
 
     /// A member of the root.
     pub fn get(&self, key: &str) -> Option<Node<'_>> {
-        self.member(&self.top, key)
+        self.member(self.top(), key)
     }
 
     /// The names of the root's members.
     pub fn names(&self) -> impl Iterator<Item = Cow<'_, str>> {
-        self.top.iter().filter_map(|child| self.name(child))
+        self.top().iter().filter_map(|child| self.name(child))
     }
 
     /// The value at an RFC 6901 pointer, in which a negative index counts from the end.
@@ -109,33 +98,38 @@ impl Document {
         // nearly every request without sorting.
         let mut seen = [0_u32; 32];
         let is_new = |child: &Child| {
-            let Some(last) = child.is_plain.then(|| self.body[child.key.end - 2]) else {
+            let Some(last) = child.is_plain.then(|| self.body[child.key.range().end - 2]) else {
                 return false;
             };
-            let (endings, ending) = (&mut seen[child.key.len() % 32], 1 << (last % 32));
+            let (endings, ending) = (&mut seen[child.key.range().len() % 32], 1 << (last % 32));
             std::mem::replace(endings, *endings | ending) & ending == 0
         };
-        if self.top.iter().all(is_new) {
+        if self.top().iter().all(is_new) {
             return None;
         }
-        let named = self.top.iter().rev().filter_map(|child| Some((self.name(child)?, child)));
+        let named = self.top().iter().rev().filter_map(|child| Some((self.name(child)?, child)));
         let mut kept: SmallVec<[_; 16]> = named.collect();
         let count = kept.len();
         kept.sort_by(|(a, _), (b, _)| a.cmp(b));
         kept.dedup_by(|(a, _), (b, _)| a == b);
         (kept.len() < count).then(|| {
-            kept.sort_by_key(|(_, child)| child.key.start);
-            let members =
-                kept.iter().map(|(_, child)| &self.text()[child.key.start..child.value.end]);
+            kept.sort_by_key(|(_, child)| child.key.range().start);
+            let members = kept
+                .iter()
+                .map(|(_, child)| &self.text()[child.key.range().start..child.value.range().end]);
             format!("{{{}}}", members.collect::<Vec<_>>().join(","))
         })
+    }
+
+    fn top(&self) -> &[Child] {
+        &self.index.children[self.root.children.range()]
     }
 
     /// Of repeated members the last counts, as in most JSON parsers.
     fn member(&self, members: &[Child], key: &str) -> Option<Node<'_>> {
         let named = |child: &&Child| {
             // Escapes only make a name's spelling longer.
-            let extra = child.key.len().checked_sub(key.len() + 2);
+            let extra = child.key.range().len().checked_sub(key.len() + 2);
             extra.is_some_and(|extra| extra == 0 || !child.is_plain)
                 && self.name(child).as_deref() == Some(key)
         };
@@ -144,14 +138,16 @@ impl Document {
 
     #[inline]
     fn name(&self, child: &Child) -> Option<Cow<'_, str>> {
+        let quoted = &self.text()[child.key.range()];
         match child.is_plain {
-            true => Some(self.text()[child.key.start + 1..child.key.end - 1].into()),
-            false => unescape(&self.text()[child.key.clone()]),
+            true => Some(quoted[1..quoted.len() - 1].into()),
+            false => unescape(quoted),
         }
     }
 
     fn node(&self, child: &Child) -> Node<'_> {
-        Node { document: self, raw: &self.text()[child.value.clone()] }
+        let children = &self.index.children[child.children.range()];
+        Node { document: self, raw: &self.text()[child.value.range()], children }
     }
 }
 
@@ -191,50 +187,28 @@ impl<'a> Node<'a> {
     }
 
     pub fn get(self, key: &str) -> Option<Self> {
-        self.document.member(&self.children()?, key)
+        self.document.member(self.children, key)
     }
 
     /// A negative index counts from the end.
     pub fn at(self, index: isize) -> Option<Self> {
-        let children = self.children()?;
-        let position = if index < 0 { children.len() } else { 0 }.checked_add_signed(index)?;
-        children.get(position).map(|child| self.document.node(child))
+        let position = if index < 0 { self.children.len() } else { 0 }.checked_add_signed(index)?;
+        self.children.get(position).map(|child| self.document.node(child))
     }
 
     /// The number of elements or members; none for a scalar.
     pub fn count(self) -> Option<usize> {
-        self.children().map(|children| children.len())
+        (self.is_array() || self.is_object()).then_some(self.children.len())
     }
 
     /// Each child with its quoted key, which is empty in an array. A scalar has none.
     pub fn entries(self) -> impl DoubleEndedIterator<Item = (&'a str, Self)> {
-        let children = self.children().unwrap_or_default();
-        (0..children.len()).map(move |position| {
-            let child = &children[position];
-            (&self.document.text()[child.key.clone()], self.document.node(child))
-        })
+        let Self { document, children, .. } = self;
+        children.iter().map(|child| (&document.text()[child.key.range()], document.node(child)))
     }
 
     pub fn values(self) -> impl DoubleEndedIterator<Item = Self> {
-        self.entries().map(|(_, value)| value)
-    }
-
-    fn children(self) -> Option<Arc<[Child]>> {
-        let (Document { root, top, nested, .. }, text) = (self.document, self.document.text());
-        let range = range_in(text, self.raw);
-        if range == *root {
-            return Some(top.clone());
-        }
-        if !self.is_array() && !self.is_object() {
-            return None;
-        }
-        let mut nested = nested.lock();
-        if let Some(known) = nested.get(&range.start) {
-            return Some(known.clone());
-        }
-        let found: Arc<[Child]> = children(text, range.clone(), usize::MAX).ok()?.children.into();
-        nested.insert(range.start, found.clone());
-        Some(found)
+        self.children.iter().map(|child| self.document.node(child))
     }
 }
 

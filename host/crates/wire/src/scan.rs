@@ -1,14 +1,13 @@
-//! One pass over JSON text that checks it, limits its depth and finds a container's children.
+//! One pass over JSON text that checks it, limits its depth and indexes every value.
 
 use std::ops::Range;
 
 use super::strings::{any_string_end, plain_string_end, unescape};
 
 const MAX_DEPTH: usize = 256;
-const USUAL_CHILDREN: usize = 12;
-/// Nearly every request has its messages read, so the first pass also records the elements of the
-/// root's arrays, up to this many in all. That saves a second pass over most of the body.
-const MAX_NOTED_ELEMENTS: usize = 4096;
+/// An index starts with room for a small request, and for one value in this many bytes of text.
+const USUAL_VALUES: usize = 24;
+const USUAL_BYTES_PER_VALUE: usize = 128;
 /// A shorter string costs a plugin less to read than a reference to it would save.
 const MIN_LONG_STRING_BYTES: usize = 192;
 
@@ -16,50 +15,80 @@ const MIN_LONG_STRING_BYTES: usize = 192;
 #[derive(Debug)]
 pub struct Malformed(pub String);
 
-/// A member of an object or an element of an array, as positions in the text.
-#[derive(Clone)]
+/// Positions in a text, or in a list of children. Their 32 bits keep an index small.
+#[derive(Clone, Copy, Default)]
+pub struct Span {
+    start: u32,
+    end: u32,
+}
+
+/// A member of an object or an element of an array.
+#[derive(Clone, Copy)]
 pub struct Child {
     /// The quoted key; empty for an element of an array.
-    pub key: Range<usize>,
+    pub key: Span,
     /// The key is known to have no escape.
     pub is_plain: bool,
-    pub value: Range<usize>,
+    pub value: Span,
+    /// Where its own children are in [`Index::children`].
+    pub children: Span,
+}
+
+#[derive(Default)]
+pub struct Index {
+    /// The children of all containers. Those of one container are together, and in order.
+    pub children: Vec<Child>,
+    /// The members, at any depth, whose values are long strings.
+    pub long_strings: Vec<Child>,
+    /// Whether printable ASCII is spelt as an escape somewhere, as Go spells `<`. That includes JSON
+    /// within a string.
+    pub hides_ascii: bool,
 }
 
 struct Scanner<'a> {
     json: &'a [u8],
     position: usize,
-    found: Found,
-    elements_noted: usize,
+    index: Index,
+    /// The children so far of the containers that are still open.
+    open: Vec<Child>,
     values_left: usize,
 }
 
-#[derive(Default)]
-pub struct Found {
-    pub children: Vec<Child>,
-    /// The elements of children that are lists, by where each list starts.
-    pub lists: Vec<(usize, Vec<Child>)>,
-    /// The members, at any depth, whose values are long strings.
-    pub long_strings: Vec<Child>,
-    /// Whether printable ASCII is spelt as an escape somewhere, as Go spells `<`.
-    pub hides_ascii: bool,
+impl Span {
+    fn new(range: Range<usize>) -> Self {
+        Self { start: range.start as u32, end: range.end as u32 }
+    }
+
+    pub fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
 }
 
-/// Checks that `range` holds one array or object and nothing else, and returns its children.
-pub fn children(text: &str, range: Range<usize>, max_values: usize) -> Result<Found, Malformed> {
+/// Checks that `range` holds one array or object and nothing else. Returns that, and its index.
+pub fn index(
+    text: &str,
+    range: Range<usize>,
+    max_values: usize,
+) -> Result<(Child, Index), Malformed> {
+    u32::try_from(range.end).map_err(|_| Malformed("is over 4 GiB".to_owned()))?;
+    let children = Vec::with_capacity(USUAL_VALUES + range.len() / USUAL_BYTES_PER_VALUE);
     let mut scanner = Scanner {
         json: &text.as_bytes()[..range.end],
         position: range.start,
-        found: Found::default(),
-        elements_noted: 0,
+        index: Index { children, ..Index::default() },
+        open: Vec::with_capacity(USUAL_VALUES),
         values_left: max_values,
     };
     if !matches!(scanner.peek(), Some(b'[' | b'{')) {
         return Err(Malformed("is not a JSON object".to_owned()));
     }
-    let problem = match scanner.container(1) {
-        Ok(()) if scanner.peek().is_none() => return Ok(scanner.found),
-        Ok(()) => "has more text after its JSON".to_owned(),
+    let problem = match scanner.container::<true>(1) {
+        Ok(children) if scanner.peek().is_none() => {
+            let root =
+                Child { key: Span::default(), is_plain: false, value: Span::new(range), children };
+            return Ok((root, scanner.index));
+        }
+        Ok(_) => "has more text after its JSON".to_owned(),
         Err(Stop::TooDeep) => format!("nests deeper than {MAX_DEPTH} levels"),
         Err(Stop::TooMany) => format!("has more than {max_values} JSON values"),
         Err(Stop::Expected(what)) => format!("is not valid JSON: expected {what}"),
@@ -92,50 +121,45 @@ impl Scanner<'_> {
         is_next
     }
 
-    fn container(&mut self, depth: usize) -> Result<(), Stop> {
+    /// With `INDEXES`, returns where the container's children are in the index.
+    fn container<const INDEXES: bool>(&mut self, depth: usize) -> Result<Span, Stop> {
         if depth > MAX_DEPTH {
             return Err(Stop::TooDeep);
         }
-        let (opening, is_object) = (self.position, self.json[self.position] == b'{');
-        let mut children = if depth == 1 { Vec::with_capacity(USUAL_CHILDREN) } else { Vec::new() };
+        let (first_child, is_object) = (self.open.len(), self.json[self.position] == b'{');
         let (closing, expected) =
             if is_object { (b'}', "`,` or `}`") } else { (b']', "`,` or `]`") };
         self.position += 1;
-        if self.take(closing) {
-            return Ok(());
-        }
-        loop {
+        let mut has_more = self.peek() != Some(closing);
+        while has_more {
             self.values_left = self.values_left.checked_sub(1).ok_or(Stop::TooMany)?;
             let (key, is_plain) = if is_object { self.key()? } else { (0..0, false) };
-            let (first, start) = (self.peek(), self.position);
+            let (first, start, mut children) = (self.peek(), self.position, Span::default());
             match first {
-                Some(b'"') => {
-                    self.string()?;
-                    if is_plain && self.position - start >= MIN_LONG_STRING_BYTES {
-                        let (key, value) = (key.clone(), start..self.position);
-                        self.found.long_strings.push(Child { key, is_plain, value });
-                    }
-                }
-                Some(b'[' | b'{') => self.container(depth + 1)?,
+                Some(b'"') => _ = self.string()?,
+                Some(b'[' | b'{') => children = self.container::<INDEXES>(depth + 1)?,
                 _ => {
                     self.position +=
                         scalar_length(&self.json[start..]).ok_or(Stop::Expected("a value"))?
                 }
             }
-            let is_noted = depth == 2 && !is_object && self.elements_noted < MAX_NOTED_ELEMENTS;
-            self.elements_noted += usize::from(is_noted);
-            if depth == 1 || is_noted {
-                children.push(Child { key, is_plain, value: start..self.position });
-            }
-            if !self.take(b',') {
-                if depth == 1 {
-                    self.found.children = children;
-                } else if is_noted {
-                    self.found.lists.push((opening, children));
+            if INDEXES {
+                let (key, value) = (Span::new(key), Span::new(start..self.position));
+                let child = Child { key, is_plain, value, children };
+                self.open.push(child);
+                if is_plain && first == Some(b'"') && value.range().len() >= MIN_LONG_STRING_BYTES {
+                    self.index.long_strings.push(child);
                 }
-                return self.take(closing).then_some(()).ok_or(Stop::Expected(expected));
             }
+            has_more = self.take(b',');
         }
+        let start = self.index.children.len();
+        if INDEXES {
+            self.index.children.extend_from_slice(&self.open[first_child..]);
+            self.open.truncate(first_child);
+        }
+        let children = Span::new(start..self.index.children.len());
+        self.take(closing).then_some(children).ok_or(Stop::Expected(expected))
     }
 
     #[inline(always)]
@@ -154,7 +178,7 @@ impl Scanner<'_> {
     fn string(&mut self) -> Result<bool, Stop> {
         let plain = plain_string_end(self.json, self.position);
         let end =
-            plain.or_else(|| any_string_end(self.json, self.position, &mut self.found.hides_ascii));
+            plain.or_else(|| any_string_end(self.json, self.position, &mut self.index.hides_ascii));
         self.position = end.ok_or(Stop::Expected(
             "a closed string with valid escapes and no control characters",
         ))?;
@@ -174,8 +198,8 @@ impl<'a> Cursor<'a> {
         let scanner = Scanner {
             json: text.as_bytes(),
             position: 0,
-            found: Found::default(),
-            elements_noted: 0,
+            index: Index::default(),
+            open: Vec::new(),
             values_left: usize::MAX,
         };
         Self { text, scanner }
@@ -188,8 +212,7 @@ impl<'a> Cursor<'a> {
         let (first, start) = (scanner.peek()?, scanner.position);
         match first {
             b'"' => _ = scanner.string().ok()?,
-            // From this depth on, the scanner notes no children.
-            b'[' | b'{' => scanner.container(3).ok()?,
+            b'[' | b'{' => _ = scanner.container::<false>(1).ok()?,
             _ => scanner.position += scalar_length(&scanner.json[start..])?,
         }
         self.text.get(start..scanner.position)

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use std::fmt::Write;
 use std::ops::Range;
 
-use memchr::memmem;
+use memchr::memmem::Finder;
 
 use super::{Document, unescape};
 
@@ -25,13 +25,12 @@ impl Document {
     pub fn skeleton(&self, members: &[&str]) -> String {
         let (text, root) = (self.text(), self.root().raw());
         let (mut skeleton, mut copied) = (String::new(), super::range_in(text, root).start);
-        let end = copied + root.len();
-        for (number, string) in self.long_strings.iter().enumerate() {
-            let name = &text[string.key.start + 1..string.key.end - 1];
-            if members.contains(&name) {
-                let left_out = self.left_out(&string.value);
+        let (end, opening) = (copied + root.len(), super::decode(self.opening().needle()));
+        for (number, string) in self.index.long_strings.iter().enumerate() {
+            if members.contains(&text[string.key.range()].trim_matches('"')) {
+                let left_out = self.left_out(string.value.range());
                 skeleton.push_str(&text[copied..left_out.start]);
-                _ = write!(skeleton, r"{MARK}{:016x}{number}\b", self.nonce);
+                _ = write!(skeleton, r"{opening}{number}\b");
                 copied = left_out.end;
             }
         }
@@ -40,7 +39,7 @@ impl Document {
 
     /// `text` with the strings in place of its references. None if it would be unreasonably long.
     pub fn expand<'a>(&self, text: &'a str) -> Option<Cow<'a, str>> {
-        if self.long_strings.is_empty() {
+        if self.index.long_strings.is_empty() {
             return Some(text.into());
         }
         let pieces = self.pieces(text)?;
@@ -52,12 +51,18 @@ impl Document {
         Some(self.pieces(text)?.iter().map(|piece| piece.len()).sum())
     }
 
+    /// Finds the mark and the nonce with which each reference begins.
+    fn opening(&self) -> &Finder<'static> {
+        let random = || format!("{MARK}{:016x}", fastrand::u64(..));
+        self.references.get_or_init(|| Finder::new(&random()).into_owned().into())
+    }
+
     fn pieces<'a>(&'a self, text: &'a str) -> Option<Vec<Cow<'a, str>>> {
-        let opening = format!("{MARK}{:016x}", self.nonce);
+        let opening = self.opening();
         let max_bytes = text.len() + MAX_GROWTH * self.text().len();
         let (mut pieces, mut length, mut copied) = (Vec::<Cow<str>>::new(), text.len(), 0);
-        for start in memmem::find_iter(text.as_bytes(), &opening) {
-            let Some((string, rest)) = self.resolve(&text[start + opening.len()..]) else {
+        for start in opening.find_iter(text.as_bytes()) {
+            let Some((string, rest)) = self.resolve(&text[start + opening.needle().len()..]) else {
                 continue;
             };
             length = Some(length + string.len()).filter(|length| *length <= max_bytes)?;
@@ -72,7 +77,8 @@ impl Document {
     fn resolve<'t>(&self, reference: &'t str) -> Option<(Cow<'_, str>, &'t str)> {
         let escape = reference.trim_start_matches(|it: char| it.is_ascii_digit());
         let number: usize = reference[..reference.len() - escape.len()].parse().ok()?;
-        let spelling = &self.text()[self.left_out(&self.long_strings.get(number)?.value)];
+        let spelling =
+            &self.text()[self.left_out(self.index.long_strings.get(number)?.value.range())];
         if let Some(rest) = escape.strip_prefix('\u{8}') {
             return Some((unescape(&format!("\"{spelling}\""))?.into_owned().into(), rest));
         }
@@ -88,7 +94,7 @@ impl Document {
     }
 
     /// The part of a quoted string that a reference stands for. What is kept has no escape.
-    fn left_out(&self, quoted: &Range<usize>) -> Range<usize> {
+    fn left_out(&self, quoted: Range<usize>) -> Range<usize> {
         let spelling = &self.text()[quoted.start + 1..quoted.end - 1];
         let start = &spelling[..spelling.floor_char_boundary(KEPT_BYTES)];
         quoted.start + 1 + start.find('\\').unwrap_or(start.len())..quoted.end - 1

@@ -39,7 +39,8 @@ pub(crate) fn plain_string_end(json: &[u8], quote: usize) -> Option<usize> {
     (*bytes.get(length)? == b'"').then_some(quote + length + 2)
 }
 
-/// The position after any valid string. Sets `hides_ascii` if printable ASCII is spelt as `\u` and digits.
+/// The position after any valid string. Sets `hides_ascii` if printable ASCII is spelt as `\u` and
+/// digits, also in JSON that the string holds.
 pub(crate) fn any_string_end(json: &[u8], quote: usize, hides_ascii: &mut bool) -> Option<usize> {
     let (mut start, mut first_is_escaped) = (quote + 1, false);
     loop {
@@ -71,6 +72,16 @@ pub(crate) fn any_string_end(json: &[u8], quote: usize, hides_ascii: &mut bool) 
                 _ => return None,
             }
             unusual &= unusual - 1;
+        }
+        let mut nested = escaped & inside & backslashes;
+        if nested != 0 {
+            // What follows the block's last byte is not in the mask.
+            nested &= mask(block, |it| equal(it, b'u')) >> 1 | 1 << (BLOCK - 1);
+        }
+        while nested != 0 {
+            let after = &rest[nested.trailing_zeros() as usize + 1..];
+            *hides_ascii |= matches!(after, [b'u', b'0', b'0', b'2'..=b'7', ..]);
+            nested &= nested - 1;
         }
         if closing != 0 {
             return Some(start + closing.trailing_zeros() as usize + 1);
@@ -186,7 +197,7 @@ mod tests {
 
     #[test]
     fn a_string_is_accepted_exactly_when_serde_json_accepts_it() {
-        let shapes = ["#", r"\#", r"\u00#0", r"\u#4eF", r"\u4e0#"];
+        let shapes = ["#", r"\#", r"\u00#0", r"\u#4eF", r"\u4e0#", r"\\u00#0", r"\\\\#0041"];
         let odd =
             ('\0'..='\x7f').flat_map(|it| shapes.map(|shape| shape.replace('#', &it.to_string())));
         for odd in odd {
@@ -197,8 +208,8 @@ mod tests {
                 let end = any_string_end(padded.as_bytes(), 0, &mut hides_ascii);
                 assert_eq!(end == Some(json.len()), is_valid, "{json}");
                 assert_eq!(checked_string_end(padded.as_bytes(), 0), end, "{json}");
-                let hidden = ('2'..='7').any(|digit| json.contains(&format!("\\u00{digit}0")));
-                assert_eq!(hides_ascii, hidden, "{json}");
+                let hidden = ('2'..='7').any(|digit| json.contains(&format!("\\u00{digit}")));
+                assert!(hides_ascii == hidden || !is_valid, "{json}");
             }
         }
     }

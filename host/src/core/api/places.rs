@@ -220,25 +220,43 @@ impl Place {
 
     /// The values in a document that is checked already. Only the parts on the way are read.
     pub fn locate<'a>(&self, root: wire::Node<'a>) -> Vec<Located<'a>> {
-        let mut found = vec![Located { value: root, parent: root, pointer: String::new() }];
-        for depth in 0..=self.steps.len() {
-            for Filter { member, value, .. } in self.filters.iter().filter(|it| it.depth == depth) {
-                found.retain(|it| {
-                    value.allows(it.value.get(member).map_or("null", wire::Node::raw))
-                });
+        let mut found = Vec::new();
+        self.descend(root, root, &mut Vec::new(), &mut found);
+        found
+    }
+
+    /// `path` has the quoted key and the position of each step so far.
+    fn descend<'a>(
+        &self,
+        value: wire::Node<'a>,
+        parent: wire::Node<'a>,
+        path: &mut Vec<(&'a str, usize)>,
+        found: &mut Vec<Located<'a>>,
+    ) {
+        let mut filters = self.filters.iter().filter(|it| it.depth == path.len());
+        if !filters.all(|it| it.value.allows(value.get(&it.member).map_or("null", wire::Node::raw)))
+        {
+            return;
+        }
+        let name =
+            |key, position: usize| unescape(key).unwrap_or_else(|| position.to_string().into());
+        let Some(step) = self.steps.get(path.len()) else {
+            if self.accepts(value.raw()) {
+                let steps = path.iter().map(|(key, position)| name(key, *position));
+                let pointer = steps.fold(String::new(), |pointer, step| pointer + "/" + &step);
+                found.push(Located { value, parent, pointer });
             }
-            let Some(step) = self.steps.get(depth) else { break };
-            for Located { value: parent, pointer, .. } in std::mem::take(&mut found) {
-                for (position, (key, value)) in parent.entries().enumerate() {
-                    let name = unescape(key).unwrap_or_else(|| position.to_string().into());
-                    if step.words.iter().any(|word| *word == name) != step.is_negated {
-                        found.push(Located { value, parent, pointer: format!("{pointer}/{name}") });
-                    }
-                }
+            return;
+        };
+        for (position, (key, child)) in value.entries().enumerate() {
+            let own = (!step.words.is_empty()).then(|| name(key, position));
+            if own.is_some_and(|own| step.words.iter().any(|word| *word == own)) != step.is_negated
+            {
+                path.push((key, position));
+                self.descend(child, value, path, found);
+                path.pop();
             }
         }
-        found.retain(|it| self.accepts(it.value.raw()));
-        found
     }
 
     fn accepts(&self, json: &str) -> bool {

@@ -210,10 +210,13 @@ impl Request {
 
     /// At any depth, an escape of printable ASCII ends in `\u0020` to `\u007e`.
     fn hides_ascii(&self) -> bool {
-        *self.hides_ascii.get_or_init(|| {
+        let search = || {
             memmem::find_iter(&self.body, br"\u00")
                 .any(|at| matches!(self.body.get(at + 4), Some(b'2'..=b'7')))
-        })
+        };
+        self.json
+            .as_ref()
+            .map_or_else(|| *self.hides_ascii.get_or_init(search), |it| it.hides_ascii())
     }
 
     /// Each of the body's strings, and further decodings of those that hold escapes themselves.
