@@ -67,14 +67,11 @@ impl ReplyBody {
     /// Appends the chunks that have already arrived, so that a burst of events is translated and
     /// written once.
     pub(super) async fn read_arrived(&mut self, out: &mut Vec<u8>) {
-        let start = out.len();
-        // A small burst is not worth a task.
-        for _ in 0..3 {
-            if !self.chunks.take_arrived(out).await || out.len() - start >= MAX_BURST_BYTES {
-                return;
-            }
+        if self.chunks.has_ended() {
+            return;
         }
-        // Waking the reader for each chunk would poll all of the client's connection each time.
+        // This needs a task of its own. Hyper's server polls a reply again as soon as it yields, and
+        // so would never let the next chunk be handed over.
         let mut chunks = std::mem::take(&mut self.chunks);
         let gathering = tokio::spawn(async move {
             let mut burst = Vec::new();
@@ -98,6 +95,10 @@ impl ReplyBody {
 }
 
 impl Chunks {
+    fn has_ended(&self) -> bool {
+        self.body.as_ref().is_none_or(Body::is_end_stream)
+    }
+
     fn poll_into(
         &mut self,
         context: &mut Context,
@@ -123,7 +124,7 @@ impl Chunks {
     /// Appends the next chunk if it has arrived, and returns whether it had. Hyper's task hands over
     /// one chunk each time that it runs.
     async fn take_arrived(&mut self, out: &mut Vec<u8>) -> bool {
-        if self.body.as_ref().is_none_or(Body::is_end_stream) {
+        if self.has_ended() {
             return false;
         }
         let_other_tasks_run().await;
