@@ -20,6 +20,12 @@ const MAX_BILLED_CALLS: usize = 1000;
 /// Finding every match in a longer text could hold up a worker, if it takes quadratic time.
 const MAX_BYTES_SEARCHED_ON_WORKER: usize = 4096;
 
+/// How much of a conversation a fact depends on.
+enum Reach {
+    Text,
+    Everything,
+}
+
 impl Guest {
     fn request(&self) -> Result<&Arc<Request>> {
         self.scope.request.as_ref().ok_or_else(|| format_err!("there is no request in this call"))
@@ -46,13 +52,27 @@ impl Guest {
     /// Reads a fact from the request's pivot. A request that is malformed or of no model API has no
     /// pivot, and gives the fact's default.
     async fn fact<T: Default>(&mut self, read: impl FnOnce(&Pivot) -> T) -> Result<T> {
+        self.fact_from(Reach::Everything, read).await
+    }
+
+    async fn fact_from<T: Default>(
+        &mut self,
+        reach: Reach,
+        read: impl FnOnce(&Pivot) -> T,
+    ) -> Result<T> {
         ensure!(!self.scope.decoding, "a dialect cannot ask for what is read from its own pivot");
         if let Some(pivot) = self.request()?.body_as_pivot() {
             return Ok(read(pivot));
         }
         let request = self.request()?.clone();
+        let decoding = async {
+            match reach {
+                Reach::Text => request.with_same_text().await.pivot().await,
+                Reach::Everything => request.pivot().await,
+            }
+        };
         // Waiting for the dialect is not the guest's time, but reading the pivot is.
-        match Box::pin(self.wait_for_host(request.pivot())).await.map(read) {
+        match Box::pin(self.wait_for_host(decoding)).await.map(read) {
             Err(error) if error.kind == Kind::Plugin => {
                 Err(format_err!("{}", error.cause.as_deref().unwrap_or_default()))
             }
@@ -288,11 +308,11 @@ impl host::HostRequest for Guest {
     }
 
     async fn text(&mut self, _: RequestHandle) -> Result<Option<String>> {
-        self.fact(Pivot::text).await
+        self.fact_from(Reach::Text, Pivot::text).await
     }
 
     async fn text_contains(&mut self, _: RequestHandle, part: String) -> Result<bool> {
-        self.fact(|pivot| pivot.text_contains(&part)).await
+        self.fact_from(Reach::Text, |pivot| pivot.text_contains(&part)).await
     }
 
     async fn has_tools(&mut self, _: RequestHandle) -> Result<bool> {

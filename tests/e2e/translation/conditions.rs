@@ -46,3 +46,31 @@ async fn the_same_conversation_meets_the_same_rule() {
         }
     }
 }
+
+#[tokio::test]
+async fn the_text_of_a_long_conversation_is_found_however_far_back_it_is() {
+    let rule = rule_block("asked", "echo") + "condition = \"request.text == 'Fix it'\"\n";
+    let gateway = Gateway::start(&(echo_block("echo") + &rule)).await;
+    let work = |conversation: Conversation, rounds: std::ops::Range<usize>| {
+        rounds.fold(conversation, |conversation, round| {
+            let call = ToolCall::new(&format!("call_{round}"), "time", json!({}));
+            let answer = Answer { calls: vec![call.clone()], ..Answer::default() };
+            conversation.assistant(&answer).result(&call.id, "Fix that")
+        })
+    };
+
+    for (before, after) in [(40, 0), (40, 3), (30, 10), (0, 40)] {
+        let start = Conversation::new("echo").system("Be brief.").tool("time").user("Earlier");
+        let asked = work(work(start, 0..before).user("Fix it"), before..before + after);
+        let reminded = asked.clone().user("<system-reminder>Be careful.</system-reminder>");
+        let moved_on = asked.clone().user("Thanks");
+        for (conversation, expected) in
+            [(asked, Some("asked")), (reminded, Some("asked")), (moved_on, None)]
+        {
+            for api in Api::ALL {
+                let reply = gateway.ask(api, &conversation).send().await;
+                assert_eq!(reply.header("x-agentrouter-rule"), expected, "{api:?} after {before}");
+            }
+        }
+    }
+}

@@ -79,6 +79,7 @@ pub struct Request {
     pub environment: Arc<dyn Environment>,
     pivot: OnceCell<Result<Box<Pivot>>>,
     body_as_pivot: OnceLock<Option<Pivot>>,
+    latest_turn: OnceCell<Option<Arc<Self>>>,
     classify: OnceLock<Classify>,
     find_replica: OnceLock<FindReplica>,
     classification: OnceCell<Option<Box<Classification>>>,
@@ -116,6 +117,7 @@ impl Request {
             environment,
             pivot: OnceCell::new(),
             body_as_pivot: OnceLock::new(),
+            latest_turn: OnceCell::new(),
             classify: OnceLock::new(),
             find_replica: OnceLock::new(),
             classification: OnceCell::new(),
@@ -321,6 +323,16 @@ impl Request {
             self.api.body_is_pivot.then(|| Pivot::new(self, decoded).ok())?
         };
         self.body_as_pivot.get_or_init(as_it_stands).as_ref()
+    }
+
+    /// A request whose pivot has the same text as this one's, and is quicker to make if possible.
+    pub async fn with_same_text(self: &Arc<Self>) -> &Arc<Self> {
+        let excerpt = async || {
+            let turn = self.decoded_pivot().is_none().then(|| self.latest_turn())??;
+            let has_text = turn.pivot().await.is_ok_and(Pivot::has_text);
+            has_text.then_some(turn)
+        };
+        self.latest_turn.get_or_init(excerpt).await.as_ref().unwrap_or(self)
     }
 
     /// The pivot, if the dialect has made it already.

@@ -112,10 +112,14 @@ impl Pivot {
         pieces.reduce(|all, next| all + "\n" + &next)
     }
 
+    pub(super) fn has_text(&self) -> bool {
+        !self.written().is_empty()
+    }
+
     /// Whether `part` is in [`Self::text`], which is decoded only if its spelling does not tell.
     pub fn text_contains(&self, part: &str) -> bool {
         if is_plain(part.as_bytes())
-            && !self.source.iter().chain([&self.document]).any(|it| it.hides_ascii)
+            && !self.source.iter().chain([&self.document]).any(|it| it.hides_ascii())
         {
             let find = |piece: &Node<'_>| {
                 let spelling = self.expanded(*piece);
