@@ -8,9 +8,11 @@ use wide::u8x16;
 const BLOCK: usize = 64;
 /// Every token has a run of at least this many letters, digits and `_+/-`.
 pub const RUN: usize = 20;
+/// The last two letters of the names in lower case that `formats.txt` has before an `=`.
+const ENDINGS: [[u8; 2]; 5] = [*b"rd", *b"wd", *b"et", *b"ey", *b"en"];
 
-/// The lines that have a long run, an `@`, an `=` with no space before it, or an `=` or `:` just
-/// after a capital letter.
+/// The lines that have a long run, an `@`, an `=` or `:` just after a name in capitals, or an `=`
+/// straight after a capital, a digit, an underscore or one of [`ENDINGS`].
 pub fn lines_with_clues(text: &str) -> Vec<Range<usize>> {
     let (bytes, mut lines, mut start) = (text.as_bytes(), Vec::new(), 0);
     while start < bytes.len() {
@@ -49,8 +51,23 @@ fn clues_in(block: &[u8; BLOCK]) -> u64 {
         others | signs[0] | signs[1] | signs[2]
     });
     let runs = [1, 2, 4, 8, RUN - 16].into_iter().fold(in_run, |runs, more| runs & runs >> more);
-    let (capitals, equals) = (mask(block, |it| within(it, b'A', b'Z')), is(b'='));
-    runs | is(b'@') | equals & in_run << 1 | (equals | is(b':')) & (capitals << 1 | capitals << 2)
+    let (equals, colons) = (is(b'='), is(b':'));
+    if equals | colons == 0 {
+        return runs | is(b'@');
+    }
+    let capitals = mask(block, |it| within(it, b'A', b'Z'));
+    let in_name = capitals | is(b'_') | mask(block, |it| within(it, b'0', b'9'));
+    let has_capital = capitals | capitals << 1 | capitals << 2 | capitals << 3;
+    let names = in_name & in_name << 1 & in_name << 2 & has_capital;
+    let is_letter =
+        |letter| mask(block, |it| (it | u8x16::splat(0x20)).simd_eq(u8x16::splat(letter)));
+    let mut assigned = equals & in_run << 1;
+    if assigned != 0 {
+        let endings =
+            ENDINGS.iter().fold(0, |all, [a, b]| all | is_letter(*a) << 1 & is_letter(*b));
+        assigned &= (endings | in_name) << 1;
+    }
+    runs | is(b'@') | assigned | (equals | colons) & (names << 1 | names << 2)
 }
 
 #[inline(always)]
@@ -73,11 +90,23 @@ mod tests {
     fn a_clue_is_found_at_any_offset_and_a_shorter_run_is_not() {
         for offset in 0..200 {
             let line = |clue: &str| format!("first\n{}{clue}", " ".repeat(offset));
-            for clue in [&"a".repeat(RUN), "a@b", "key=1", "KEY = 1", "KEY: 1"] {
+            for clue in [
+                &"a".repeat(RUN),
+                "a@b",
+                "key=1",
+                "KEY_12=1",
+                "Pwd=1",
+                "KEY = 1",
+                "KEY: 1",
+                "KEY_1: 1",
+            ] {
                 let text = line(clue);
                 assert_eq!(lines_with_clues(&text).pop(), Some(6..text.len()), "{text}");
             }
-            assert!(lines_with_clues(&line(&format!("{} = b: c", "a".repeat(RUN - 1)))).is_empty());
+            assert!(
+                lines_with_clues(&line(&format!("{} = b: c size=1 C: 120:", "a".repeat(RUN - 1))))
+                    .is_empty()
+            );
         }
     }
 }
