@@ -73,7 +73,9 @@ impl Load {
             // The side that closes first keeps the port for a minute, and clients have few.
             request = request.header("connection", "close");
         }
-        let keys = row.access.keys().map(|key| format!("Bearer {key}").try_into());
+        // The first key is also the admin token.
+        let keys = row.access.keys().take(if row.client.is_admin() { 1 } else { usize::MAX });
+        let keys = keys.map(|key| format!("Bearer {key}").try_into());
         Ok(Arc::new(Self {
             dialer: Dialer::new(address, row.front),
             concurrency: row.concurrency,

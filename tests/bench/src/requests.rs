@@ -72,7 +72,8 @@ pub fn body(row: &Row, model: &str) -> Value {
         Api::Embeddings { base64 } => {
             let encoding = if base64 { "base64" } else { "float" };
             let input = vec![question; EMBEDDED_TEXTS];
-            return json!({ "model": model, "input": input, "encoding_format": encoding });
+            // The rules may not choose a model for embeddings other than the one that is named.
+            return json!({ "model": "coder", "input": input, "encoding_format": encoding });
         }
         Api::Usage | Api::Reload => return json!({}),
     };
