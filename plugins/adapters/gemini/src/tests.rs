@@ -188,14 +188,14 @@ fn calls_are_counted_across_frames() {
         Event::Signature("0:sig".into()),
         Event::tool_call(0, "", "ls"),
         Event::tool_arguments(0, r#"{"x":1}"#),
-        Event::Usage(Usage { cache_read_tokens: 4, reasoning_tokens: 2, ..Usage::new(11, 7) }),
         Event::tool_call(1, "", "ls"),
         Event::tool_arguments(1, r#"{"x":1}"#),
+        Event::Usage(Usage { cache_read_tokens: 4, reasoning_tokens: 2, ..Usage::new(11, 7) }),
         Event::Stop(StopReason::EndTurn),
         Event::End,
     ];
     assert_eq!(ask("g", json!({})).unwrap().stream(&frames).unwrap(), expected);
-    expected.drain(5..7);
+    expected.drain(4..6);
     let one_at_a_time = ask("g", json!({"parallel_tool_calls": false})).unwrap();
     assert_eq!(one_at_a_time.stream(&frames).unwrap(), expected);
 }
