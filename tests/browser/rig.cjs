@@ -79,7 +79,11 @@ async function openConsole(test, address) {
     card: (title) => page.getByRole("region", { name: title, exact: true }),
     shows: (place, ...texts) => Promise.all(texts.map((text) => place.getByText(text).first().waitFor())),
     press: (name) => page.getByRole("button", { name, exact: true }).click(),
-    open: (view) => page.getByRole("navigation").getByText(view).click(),
+    async open(view) {
+      const link = page.getByRole("navigation").getByText(view);
+      await link.click();
+      await link.and(page.locator("[aria-current]")).waitFor();
+    },
   };
 }
 
