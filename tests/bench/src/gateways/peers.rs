@@ -118,7 +118,11 @@ fn litellm(rig: &Rig, route: &Route) -> Result<Command> {
         // Or it would relay Responses to an upstream that speaks only chat.
         "use_chat_completions_api": route.row.client == Api::Responses,
     });
-    let config = json!({ "model_list": [{ "model_name": "coder", "litellm_params": model }] });
+    let config = json!({
+        "model_list": [{ "model_name": "coder", "litellm_params": model }],
+        // The Rust front passes a request on to Python unless it finds the client's key here.
+        "general_settings": { "master_key": route.row.access.keys().next().context("no key")? },
+    });
     let mut command = program(rig, "litellm", "litellm")?;
     command.arg("--config").arg(rig.write("litellm.yaml", &config.to_string())?);
     command.args(["--host", &route.listen.ip().to_string()]);
@@ -126,8 +130,6 @@ fn litellm(rig: &Rig, route: &Route) -> Result<Command> {
     command.env("LITELLM_LOCAL_MODEL_COST_MAP", "True").env("LITELLM_LOG", "ERROR");
     // Or it would hold no more than 500 streams.
     command.env("AIOHTTP_CONNECTOR_LIMIT", "9999").env("AIOHTTP_CONNECTOR_LIMIT_PER_HOST", "9999");
-    // It will not start without a key for clients.
-    command.env("LITELLM_MASTER_KEY", route.row.access.keys().next().context("no key")?);
     Ok(command)
 }
 
