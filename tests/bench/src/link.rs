@@ -20,7 +20,7 @@ use tokio_rustls::TlsConnector;
 use crate::rows::Link;
 
 /// Few enough that a gateway's workers each get a connection.
-pub const REQUESTS_PER_HTTP2_CONNECTION: usize = 8;
+const REQUESTS_PER_HTTP2_CONNECTION: usize = 8;
 
 pub struct Dialer {
     address: SocketAddr,

@@ -7,6 +7,7 @@ use agentrouter_harness::{AWS_KEY_ID, AWS_SECRET};
 use anyhow::Result;
 
 use super::{Gateway, PROVIDER_KEY, Role, Route};
+use crate::access::Access;
 use crate::provider::Provider;
 use crate::replies::UPSTREAM_MODEL;
 use crate::rig::{CERTIFICATE_FILE, KEY_FILE, Rig};
@@ -29,7 +30,12 @@ pub const AGENTROUTER: Gateway = Gateway {
 fn command(rig: &Rig, route: &Route) -> Result<Command> {
     let Route { row, listen, admin, redis, database, .. } = route;
     let (port, admin_port, workers) = (listen.port(), admin.port(), rig.workers);
-    let data_dir = if row.setting == Setting::YearOfUsage { YEAR_DATA_DIR } else { "data" };
+    let data_dir = match (row.setting, row.access) {
+        (Setting::YearOfUsage, _) => YEAR_DATA_DIR,
+        // Every later gateway on the same ledger would hold these keys' spending in memory.
+        (_, Access::Metered(2..)) => "many-keys",
+        _ => "data",
+    };
     let tls = match row.front.has_tls() {
         true => format!("server.tls = {{ cert = '{CERTIFICATE_FILE}', key = '{KEY_FILE}' }}"),
         false => String::new(),

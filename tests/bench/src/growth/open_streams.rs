@@ -3,14 +3,20 @@
 use anyhow::{Context, Result};
 use rustix::process::{Resource, getrlimit};
 
+use crate::access::Access;
 use crate::gateways::AGENTROUTER;
-use crate::link::REQUESTS_PER_HTTP2_CONNECTION;
 use crate::mock::RELEASE;
 use crate::rig::Rig;
-use crate::rows::{HELD, HELD_ANTHROPIC, HELD_HTTP2, Link, Row};
+use crate::rows::{HELD, HELD_ANTHROPIC, HELD_HTTP2, Row};
 
-const WANTED: [(&Row, usize); 3] =
-    [(&HELD, 10_000), (&HELD_HTTP2, 10_000), (&HELD_ANTHROPIC, 4000)];
+/// The gateway never lets one key take all of its room.
+const MANY_KEYS: Access = Access::Metered(1000);
+
+const WANTED: [(&Row, usize); 3] = [
+    (&Row { access: MANY_KEYS, ..HELD }, 10_000),
+    (&Row { access: MANY_KEYS, ..HELD_HTTP2 }, 10_000),
+    (&Row { access: MANY_KEYS, ..HELD_ANTHROPIC }, 4000),
+];
 
 /// For listeners, files and the runtime.
 const SPARE_DESCRIPTORS: usize = 100;
@@ -20,10 +26,10 @@ pub async fn report(rig: &Rig) -> Result<()> {
     println!("\n| streams | open at once, all finished | RSS, MB | memory mappings | note |");
     println!("|---|--:|--:|--:|---|");
     for (row, wanted) in WANTED {
-        let allowed = (1..=wanted).rev().find(|&count| descriptors(row, count) <= limit);
+        let allowed = (1..=wanted).rev().find(|&count| descriptors(count) <= limit);
         let count = allowed.context("the limit on open files allows no stream")?;
         let note = match count < wanted {
-            true => format!("{wanted} need `ulimit -Hn` {}, not {limit}", descriptors(row, wanted)),
+            true => format!("{wanted} need `ulimit -Hn` {}, not {limit}", descriptors(wanted)),
             false => String::new(),
         };
         let (megabytes, mappings) = measure(rig, row, count).await.context(row.title)?;
@@ -32,10 +38,9 @@ pub async fn report(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
-/// What the gateway needs for its connections to the upstream and from clients.
-fn descriptors(row: &Row, streams: usize) -> usize {
-    let sharing = if row.front == Link::Http2 { REQUESTS_PER_HTTP2_CONNECTION } else { 1 };
-    streams + streams.div_ceil(sharing) + SPARE_DESCRIPTORS
+/// The gateway takes on at most half as many requests as it may open files.
+fn descriptors(streams: usize) -> usize {
+    2 * streams + SPARE_DESCRIPTORS
 }
 
 async fn measure(rig: &Rig, row: &Row, count: usize) -> Result<(f64, usize)> {
