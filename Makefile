@@ -15,6 +15,7 @@ NODE_TOOLS := .tools/node
 GUESTS := agentrouter-sdk example-cohere 'builtin-*' 'plugin-*'
 # With `--tests`, the dependencies get the features that `cargo test` gives them, and are built once.
 BUILD_FOR_TESTS := cargo build --workspace --bins --tests --locked
+REQUIRE_BROWSER = test -n "$$CHROMIUM" || command -v chromium-browser >/dev/null || scripts/require chromium
 
 # Debian keeps nginx outside an ordinary user's PATH.
 export PATH := $(PATH):/usr/sbin
@@ -28,24 +29,38 @@ PLUGIN_SOURCES = $(shell find wit plugin-sdk host/templates host/src/cli/plugin/
 
 .PHONY: run test test-console lint soak bench bench-plugins test-real test-servers test-agents test-encoders test-plugin-memory release wasm-target
 .PHONY: tuned dist test-dist fuzz bench-wide bench-growth bench-peers bench-replicas bench-bill bench-requests bench-tools bench-program
-.PHONY: soak-cluster test-redis bench-reports
+.PHONY: soak-cluster test-redis bench-reports tools test-programs test-plugins test-sdks
 .DELETE_ON_ERROR:
 
 run: release
 	"$(TARGET)/release/agentrouter" $(if $(wildcard config.toml),--config config.toml,demo)
 
-test: wasm-target $(PYTHON_READY) .tools/ai-sdk/installed $(VALKEY_READY)
+test: $(PYTHON_READY) .tools/ai-sdk/installed $(VALKEY_READY)
 	scripts/require redis-server
 	scripts/require postgres
-	$(BUILD_FOR_TESTS)
-	$(MAKE) $(PLUGINS)/built GATEWAY="$(TARGET)/debug/agentrouter"
+	$(MAKE) test-programs
+	$(MAKE) test-plugins
 	cargo test --workspace --locked
+	$(MAKE) --jobs 2 --output-sync test-sdks test-console
+
+# All that `lint` and `test` would download as they go.
+tools: $(PYTHON_READY) $(GO_READY) $(VALKEY_READY) $(NODE_TOOLS)/installed $(addsuffix /installed,.tools/ai-sdk .tools/browser .tools/oidc)
+	for program in redis-server postgres jsmn; do scripts/require $$program || exit; done
+	$(REQUIRE_BROWSER)
+	for language in python js go; do $(WITH_TOOLS) $(MAKE) --file host/templates/$$language/both/Makefile tools || exit; done
+
+test-programs: wasm-target
+	$(BUILD_FOR_TESTS)
+
+test-plugins:
+	$(MAKE) $(PLUGINS)/built GATEWAY="$(TARGET)/debug/agentrouter"
+
+test-sdks: $(PYTHON_READY) .tools/ai-sdk/installed
 	AGENTROUTER_BIN="$(TARGET)/debug/agentrouter" $(VENV)/bin/pytest tests/python/sdk
-	$(MAKE) test-console
 
 # Tests the debug binary as it stands, unless AGENTROUTER_BIN names another.
 test-console: .tools/browser/installed .tools/oidc/installed
-	test -n "$$CHROMIUM" || command -v chromium-browser >/dev/null || scripts/require chromium
+	$(REQUIRE_BROWSER)
 	NODE_PATH=.tools/browser/node_modules:.tools/oidc/node_modules AGENTROUTER_BIN="$(or $(AGENTROUTER_BIN),$(TARGET)/debug/agentrouter)" \
 		node --test --test-concurrency 1 tests/browser/*.test.cjs
 
@@ -86,10 +101,9 @@ soak-cluster: release
 		cargo test --workspace --locked --test e2e three_gateways:: -- --nocapture
 
 # The tests of what gateways share, again on Valkey and on a Redis Cluster.
-test-redis: wasm-target $(VALKEY_READY)
+test-redis: test-programs $(VALKEY_READY)
 	scripts/require redis-server
 	scripts/require postgres
-	$(BUILD_FOR_TESTS)
 	for kind in valkey cluster; do REDIS_KIND=$$kind cargo test --workspace --locked --test e2e -- \
 		cache:: conversations:: plugins::capabilities sessions:: team:: || exit; done
 
@@ -175,8 +189,7 @@ test-plugin-memory: $(REAL_READY)
 	ROUTER_CALLS=1000000 AGENTROUTER_BIN="$(abspath $(REAL_GATEWAY))" \
 		cargo test --workspace --locked --test e2e router_memory -- --nocapture
 
-test-encoders: wasm-target
-	$(BUILD_FOR_TESTS)
+test-encoders: test-programs
 	cargo test --workspace --locked --test e2e intents::encoder -- --ignored
 
 # A release archive and the crates, in dist/.
