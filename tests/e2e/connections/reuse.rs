@@ -36,6 +36,12 @@ impl Rig {
         assert_eq!(call.await.unwrap().status, 200);
         socket
     }
+
+    /// Dropping the socket would not close it while another test is starting a process, since that
+    /// process has a copy of it for a moment.
+    async fn serve_one_and_close(&self) {
+        self.serve_one().await.shutdown().await.unwrap();
+    }
 }
 
 const ANSWER: &str = r#"{"choices":[{"message":{"content":"Hello"},"finish_reason":"stop"}]}"#;
@@ -96,7 +102,7 @@ async fn a_connection_is_not_used_again_after_a_success_that_holds_no_answer() {
         reply(&mut socket, 200, body).await;
         assert!(call.await.unwrap().status >= 400);
 
-        drop(rig.serve_one().await);
+        rig.serve_one_and_close().await;
         assert_eq!(until_closed(&mut socket).await, unread, "{body}");
     }
 }
@@ -132,7 +138,7 @@ async fn a_reply_before_the_requests_end_closes_the_connection_and_stops_the_upl
         reply(&mut socket, status, body).await;
         assert_eq!(call.await.unwrap().status, status);
 
-        drop(rig.serve_one().await);
+        rig.serve_one_and_close().await;
         assert!(until_closed(&mut socket).await < unread, "{status}");
     }
 }
@@ -167,6 +173,6 @@ async fn a_request_that_the_server_may_have_read_is_not_sent_again() {
 async fn a_kept_connection_that_the_upstream_has_closed_costs_the_client_nothing() {
     let rig = Rig::start("openai").await;
     for _ in 0..3 {
-        drop(rig.serve_one().await);
+        rig.serve_one_and_close().await;
     }
 }
