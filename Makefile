@@ -47,7 +47,7 @@ test: $(PYTHON_READY) .tools/ai-sdk/installed $(VALKEY_READY)
 tools: $(PYTHON_READY) $(GO_READY) $(VALKEY_READY) $(NODE_TOOLS)/installed $(addsuffix /installed,.tools/ai-sdk .tools/browser .tools/oidc)
 	for program in redis-server postgres jsmn; do scripts/require $$program || exit; done
 	$(REQUIRE_BROWSER)
-	for language in python js go; do $(WITH_TOOLS) $(MAKE) --file host/templates/$$language/both/Makefile tools || exit; done
+	for language in python js go; do $(WITH_TOOLS) $(MAKE) -C host/templates/$$language/both tools || exit; done
 
 test-programs: wasm-target
 	$(BUILD_FOR_TESTS)
