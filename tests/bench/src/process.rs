@@ -11,6 +11,8 @@ use anyhow::{Context, Result, ensure};
 use rustix::param::clock_ticks_per_second;
 use rustix::process::{Pid, Signal, kill_process};
 
+const STOP_TIMEOUT: Duration = Duration::from_secs(60);
+
 pub struct Process(Child);
 
 /// Time on a CPU, user and system.
@@ -59,6 +61,19 @@ impl Process {
 
     pub fn signal(&self, signal: Signal) -> Result<()> {
         Ok(kill_process(Pid::from_child(&self.0), signal)?)
+    }
+
+    /// Stops it as Ctrl-C does, and waits until it has exited by itself.
+    pub async fn interrupt(&mut self) -> Result<()> {
+        self.signal(Signal::INT)?;
+        let deadline = Instant::now() + STOP_TIMEOUT;
+        while self.is_running() {
+            ensure!(Instant::now() < deadline, "it did not stop");
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        let status = self.0.wait()?;
+        ensure!(status.success(), "it ended with {status}");
+        Ok(())
     }
 
     pub fn cpu_times(&self) -> Result<CpuTimes> {

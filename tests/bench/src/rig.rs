@@ -160,9 +160,10 @@ impl Rig {
             Setting::YearOfUsage => stored::year_of_usage(self, &server).await?,
             _ => {}
         }
-        // A peer may listen before it has found its upstream.
+        // A peer may listen before it has found its upstream, and our admin port opens last.
+        let may_lag = gateway.role == Role::Peer || row.client.is_admin();
         while let Err(error) = server.first_reply(row).await {
-            if gateway.role != Role::Peer || server.launched.elapsed() > START_TIMEOUT / 4 {
+            if !may_lag || server.launched.elapsed() > START_TIMEOUT / 4 {
                 return Err(error.context(gateway.name));
             }
             sleep(Duration::from_millis(5)).await;

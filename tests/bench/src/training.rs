@@ -36,6 +36,8 @@ pub async fn run(rig: &Rig, folder: &Path) -> Result<()> {
 
 async fn exercise(rig: &Rig, row: &Row, duration: Duration) -> Result<()> {
     let mock = rig.start_mock(row).await?;
-    let server = rig.start_gateway(&AGENTROUTER, row, &mock).await?;
-    server.load.saturate(server.load.connect_all().await?, duration).await.map(drop)
+    let mut server = rig.start_gateway(&AGENTROUTER, row, &mock).await?;
+    server.load.saturate(server.load.connect_all().await?, duration).await?;
+    // The counts are written at exit, so a gateway that is killed leaves none.
+    server.process.interrupt().await
 }
