@@ -39,8 +39,10 @@ pub fn run<D: Dialect, Reader: Adapter>(data: &[u8], apis: &[&str]) {
     }
     let whole = whole.expect("any conversation's reply can be written");
     assert_json(&whole);
-    // An adapter takes text in tags such as `<think>` for reasoning. `reply_text` covers that.
-    let is_read_back = |read: &[Event]| said(read) == said(&events) || said(&events).contains('<');
+    // An adapter takes text in tags such as `<think>` or `[THINK]` for reasoning. The target
+    // `reply_text` covers that.
+    let may_have_tag = said(&events).contains(['<', '[']);
+    let is_read_back = |read: &[Event]| may_have_tag || said(read) == said(&events);
     let mut read = Vec::new();
     Reader::decode_reply(reader::<Reader>(apis[0]), &whole, &mut read).expect(&whole);
     assert!(is_read_back(&read), "{whole}");
