@@ -13,8 +13,6 @@ CONDA_INSTALL = micromamba create --yes --quiet --root-prefix "$(TOOLS)/mamba" -
 PLUGINS := .tools/plugins
 NODE_TOOLS := .tools/node
 GUESTS := agentrouter-sdk example-cohere 'builtin-*' 'plugin-*'
-# With `--tests`, the dependencies get the features that `cargo test` gives them, and are built once.
-BUILD_FOR_TESTS := cargo build --workspace --bins --tests --locked
 REQUIRE_BROWSER = test -n "$$CHROMIUM" || command -v chromium-browser >/dev/null || scripts/require chromium
 
 # Debian keeps nginx outside an ordinary user's PATH.
@@ -49,8 +47,9 @@ tools: $(PYTHON_READY) $(GO_READY) $(VALKEY_READY) $(NODE_TOOLS)/installed $(add
 	$(REQUIRE_BROWSER)
 	for language in python js go; do $(WITH_TOOLS) $(MAKE) -C host/templates/$$language/both tools || exit; done
 
+# With `--tests`, the dependencies get the features that `cargo test` gives them, and are built once.
 test-programs: wasm-target
-	$(BUILD_FOR_TESTS)
+	cargo build --workspace --bins --tests --locked
 
 test-plugins:
 	$(MAKE) $(PLUGINS)/built GATEWAY="$(TARGET)/debug/agentrouter"
